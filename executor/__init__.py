@@ -1,0 +1,1 @@
+"""Runs programs: places, scopes, compiled plans, double buffering and data parallelism."""

@@ -1,0 +1,78 @@
+"""The narrow seam between the executor and the memory that it computes in."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from feedline.executor.places import CPUPlace, CUDAPlace, Place
+
+if TYPE_CHECKING:
+    from feedline.executor.tape.ir import Tape
+    from feedline.reader.feeding import FeedReader, LoD
+
+Array = Any  # a NumPy or a CuPy array
+
+
+class DeviceBatch(NamedTuple):
+    """One batch, ready for a step on one device."""
+
+    arrays: Sequence[Array]
+    lods: "Sequence[LoD] | None"  # None when no field has one
+    host: Sequence[NDArray[Any] | None]  # the integer fields at least, to check labels and ids
+
+
+class BatchSource(Protocol):
+    """A reader's batches as they reach a fixed list of devices."""
+
+    def take(self) -> list[DeviceBatch]:
+        """The next batch for each device, in order; fewer if the epoch ends within the round.
+
+        Raises what `FeedReader.take` raises, so the list is never empty.
+        """
+
+    def release(self) -> None:
+        """Every use of the batches last taken has been issued; their memory may be refilled."""
+
+
+class Device(Protocol):
+    place: Place
+    xp: Any  # numpy or cupy
+
+    def active(self) -> AbstractContextManager[object]:
+        """Make this the device, and its compute stream the stream, that `xp` calls go to."""
+
+    def upload(self, host: NDArray[Any]) -> Array:
+        """A new C-contiguous copy on this device. `host` may be rewritten on return."""
+
+    def download(self, array: Array) -> NDArray[Any]:
+        """A new C-contiguous host copy, taken after all work issued so far."""
+
+    def write(self, target: Array, source: Array, owner: "Device") -> None:
+        """Copy `source`, which lives on `owner`, to `target`, in order with both devices' work."""
+
+    def uniform(self, out: Array) -> None:
+        """Fill a contiguous float32 array with fresh draws from [0, 1)."""
+
+    def link(self, tape: "Tape") -> Callable[[], None]:
+        """Give the tape its memory and return the function that runs it once."""
+
+    def open_source(self, reader: "FeedReader", devices: Sequence["Device"]) -> BatchSource:
+        """Deal `reader`'s batches to `devices`, which are all of this device's kind."""
+
+    def synchronize(self) -> None:
+        """Wait for all work issued so far."""
+
+
+def open_device(place: Place) -> Device:
+    """The one Device of a place. A CUDA place that cannot be used raises; it never falls back."""
+    if isinstance(place, CPUPlace):
+        from feedline.executor.cpu.device import HOST
+
+        return HOST
+    if isinstance(place, CUDAPlace):
+        from feedline.executor.cuda.device import open_cuda_device
+
+        return open_cuda_device(place)
+    raise TypeError(f"Expected fluid.CPUPlace() or fluid.CUDAPlace(0), not {place!r}.")

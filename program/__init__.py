@@ -1,0 +1,1 @@
+"""The static graph: variables, ops, layers, gradients, optimizers and their file formats."""

@@ -1,0 +1,1 @@
+"""Everything on the host: batches, queues, producers, pipelines, workers and file formats."""
