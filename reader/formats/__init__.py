@@ -1,0 +1,1 @@
+"""File formats: records, examples, images, folders and IDX arrays."""
