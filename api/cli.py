@@ -1,0 +1,51 @@
+"""The `feedline` command."""
+
+import argparse
+from collections.abc import Sequence
+
+from feedline import __version__, script
+from feedline.alias import install
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit code."""
+    options = _parser().parse_args(argv)
+    code: int = options.action(options)
+    return code
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="feedline",
+        description="Run PaddlePaddle Fluid programs on NumPy and CuPy.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"feedline {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    run = commands.add_parser(
+        "run",
+        help="run a script with feedline in place of paddle",
+        description="Run a script as Python would, with `import paddle` resolving to feedline.",
+        usage="%(prog)s [options] (SCRIPT | -m MODULE) [ARGS ...]",
+        allow_abbrev=False,
+    )
+    run.add_argument("-m", dest="as_module", action="store_true", help="run a module, not a file")
+    run.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
+    )
+    run.set_defaults(action=_run, fail=run.error)
+    return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        options.fail("name a script to run")
+    install()
+    launch = script.run_module if options.as_module else script.run_file
+    try:
+        launch(command[0], command[1:])
+    except script.ScriptNotFoundError as error:
+        options.fail(str(error))
+    return 0
