@@ -1,0 +1,5 @@
+"""Python's operators on variables."""
+
+
+class Arithmetic:
+    pass

@@ -1,0 +1,107 @@
+"""A node of the graph: an op applied to named variables."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from feedline.program.errors import Origin
+from feedline.program.ops.base import Op, Slot
+
+Names = tuple[tuple[str, ...], ...]  # per slot; "" stands for a value that is left out
+
+
+class Role(enum.Enum):
+    """Why an operator is there. A test clone keeps only the forward ones."""
+
+    FORWARD = enum.auto()
+    BACKWARD = enum.auto()
+    OPTIMIZE = enum.auto()
+    SCHEDULE = enum.auto()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Operator:
+    """Immutable, and refers to variables by name, so clones of a program can share it."""
+
+    op: Op
+    inputs: Names
+    outputs: Names
+    role: Role
+    origin: Origin
+
+    @property
+    def type(self) -> str:
+        return self.op.type
+
+    @property
+    def input_arg_names(self) -> list[str]:
+        return list(_present(self.inputs))
+
+    @property
+    def output_arg_names(self) -> list[str]:
+        return list(_present(self.outputs))
+
+    @property
+    def input_names(self) -> list[str]:
+        return [slot.name for slot in self.op.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [slot.name for slot in self.op.outputs]
+
+    @property
+    def attr_names(self) -> list[str]:
+        return list(self.op.attr_names)
+
+    def input(self, name: str) -> list[str]:
+        return list(_present((self.inputs[self.input_names.index(name)],)))
+
+    def output(self, name: str) -> list[str]:
+        return list(_present((self.outputs[self.output_names.index(name)],)))
+
+    def attr(self, name: str) -> Any:
+        return self.op.attrs[name]
+
+    def has_attr(self, name: str) -> bool:
+        return name in self.op.attr_names
+
+    def all_attrs(self) -> dict[str, Any]:
+        return self.op.attrs
+
+    def __repr__(self) -> str:
+        defaults = type(self.op)
+        attrs = [
+            f"{name}={_brief(value)}"
+            for name, value in self.op.attrs.items()
+            if repr(value) != repr(getattr(defaults, name, None))
+        ]
+        arguments = ", ".join([*_present(self.inputs), *attrs])
+        return f"{', '.join(_present(self.outputs))} = {self.type}({arguments})"
+
+
+def by_slot(slots: tuple[Slot, ...], values: Any) -> list[list[Any]]:
+    """An op's results, which are bare where that is unambiguous, as one list per slot."""
+    values = values if type(values) is tuple else (values,)
+    values += (None,) * (len(slots) - len(values))
+    return [
+        [] if value is None else list(value) if slot.variadic else [value]
+        for slot, value in zip(slots, values, strict=True)
+    ]
+
+
+def as_arguments(slots: tuple[Slot, ...], values: list[list[Any]]) -> list[Any]:
+    """The reverse: one list per slot as the arguments of an op's methods."""
+    return [
+        group if slot.variadic else group[0] if group else None
+        for slot, group in zip(slots, values, strict=True)
+    ]
+
+
+def _present(names: Names) -> Iterator[str]:
+    return (name for group in names for name in group if name)
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 40 else f"{text[:37]}..."

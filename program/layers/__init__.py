@@ -1,0 +1,1 @@
+"""The functions that users build graphs with. Each adds operators and returns Variables."""

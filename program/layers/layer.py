@@ -1,0 +1,122 @@
+"""What every layer function does: name things, make parameters and apply ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from feedline.program import unique_name
+from feedline.program.dtypes import DTypeLike, numpy_dtype
+from feedline.program.errors import op_error, user_origin
+from feedline.program.graph import (
+    Parameter,
+    Variable,
+    default_main_program,
+    default_startup_program,
+)
+from feedline.program.graph.operator import as_arguments, by_slot
+from feedline.program.initializers import Constant, Initializer, Xavier
+from feedline.program.ops import activations, elementwise
+from feedline.program.ops.base import OPS, Op
+from feedline.program.param_attr import AttrLike, to_param_attr
+
+
+class Layer:
+    """One call of a layer function. `kind` is the prefix that Paddle names its variables with."""
+
+    def __init__(self, kind: str, name: str | None = None) -> None:
+        self.name = unique_name.generate(kind) if name is None else name
+        self.block = default_main_program().global_block()
+
+    def apply(self, op: Op, *inputs: Any, out: Any = None, first: bool = False) -> Any:
+        """Add `op` and return its outputs: new variables, except those given in `out`."""
+        groups = by_slot(op.inputs, inputs)
+        for slot, group in zip(op.inputs, groups, strict=True):
+            if not (group or slot.optional) or not all(isinstance(v, Variable) for v in group):
+                found = ", ".join(type(value).__name__ for value in group) or "nothing"
+                raise TypeError(f"{op.type}: input {slot.name} must be a Variable, not {found}.")
+        try:
+            specs = op.infer(*as_arguments(op.inputs, [[v.spec for v in g] for g in groups]))
+        except ValueError as error:
+            raise op_error(op.type, user_origin(), error) from None
+        made = [
+            given or [self.block.create_var(self.temporary_name(), *spec) for spec in group]
+            for given, group in zip(
+                by_slot(op.outputs, out), by_slot(op.outputs, specs), strict=True
+            )
+        ]
+        outputs = tuple(as_arguments(op.outputs, made))
+        self.block.append(op, inputs, outputs, first)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def temporary_name(self) -> str:
+        return unique_name.generate(f"{self.name}.tmp")
+
+    def parameter(
+        self,
+        attr: AttrLike,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        default: Initializer | None = None,
+        is_bias: bool = False,
+    ) -> Parameter:
+        """A new parameter, or the one that already has the name in `attr`."""
+        attr = to_param_attr(attr)
+        name = attr.name or unique_name.generate(f"{self.name}.{'b' if is_bias else 'w'}")
+        parameter = Parameter(
+            self.block,
+            name,
+            shape,
+            dtype,
+            trainable=attr.trainable,
+            learning_rate=attr.learning_rate,
+            regularizer=attr.regularizer,
+        )
+        if (existing := self.block.vars.get(name)) is not None and existing.spec != parameter.spec:
+            raise ValueError(
+                f"Parameter {name!r} is shared, but was made as {existing!r} and is now wanted as "
+                f"{parameter!r}. Give one another name.\n  It was first made at {existing.origin}"
+            )
+        drawn = not is_bias and numpy_dtype(dtype).kind == "f"
+        initialize(parameter, attr.initializer or default or (Xavier() if drawn else Constant()))
+        return existing if isinstance(existing, Parameter) else self.block.add(parameter)
+
+    def add_bias(self, x: Variable, attr: AttrLike, start: int, end: int | None = None) -> Variable:
+        """Add a bias that spans axes `start` to `end`, unless `attr` is False."""
+        if attr is False:
+            return x
+        bias = self.parameter(attr, x.shape[start:end], x.dtype, is_bias=True)
+        result: Variable = self.apply(elementwise.Add(axis=start), x, bias)
+        return result
+
+    def activate(self, x: Variable, act: str | None) -> Variable:
+        if act is None:
+            return x
+        known = {t: op for t, op in OPS.items() if op.__module__ == activations.__name__}
+        if act not in known:
+            raise NotImplementedError(
+                f"act={act!r} is not supported. Use one of {', '.join(sorted(known))}."
+            )
+        result: Variable = self.apply(known[act](), x)
+        return result
+
+
+def apply(op: Op, *inputs: Any, name: str | None = None, act: str | None = None) -> Variable:
+    """A layer that is a single op with a single output, and is named after it."""
+    layer = Layer(op.type.removesuffix("_v2"), name)
+    return layer.activate(layer.apply(op, *inputs), act)
+
+
+def initialize(var: Variable, initializer: Initializer) -> None:
+    """Have the startup program set `var`, unless it already does."""
+    startup = default_startup_program().global_block()
+    if not any(var.name in operator.output_arg_names for operator in startup.ops):
+        initializer(startup.adopt(var), startup)
+
+
+def state(
+    name: str, shape: Sequence[int], dtype: DTypeLike, value: float, **flags: bool
+) -> Variable:
+    """A persistable variable of the main program that starts out filled with `value`."""
+    block = default_main_program().global_block()
+    var = block.create_var(name, shape, dtype, persistable=True, stop_gradient=True, **flags)
+    initialize(var, Constant(value))
+    return var

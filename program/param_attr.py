@@ -1,0 +1,41 @@
+"""How a layer's parameter is named, initialised and trained."""
+
+from typing import Any
+
+from feedline.program.initializers import Initializer
+
+
+class ParamAttr:
+    def __init__(
+        self,
+        name: str | None = None,
+        initializer: Initializer | None = None,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        trainable: bool = True,
+        do_model_average: bool = True,  # only read by ModelAverage, which is not supported
+    ) -> None:
+        if name == "":
+            raise ValueError("A ParamAttr's name cannot be empty. Pass None for a generated name.")
+        self.name = name
+        self.initializer = initializer
+        self.learning_rate = learning_rate
+        self.regularizer = regularizer
+        self.trainable = trainable
+
+
+AttrLike = Any  # a ParamAttr, a name, an initializer, a regularizer, True or None; False for none
+
+
+def to_param_attr(attr: AttrLike) -> ParamAttr:
+    if isinstance(attr, ParamAttr):
+        return attr
+    if attr is None or attr is True:
+        return ParamAttr()
+    if isinstance(attr, str):
+        return ParamAttr(name=attr)
+    if isinstance(attr, Initializer):
+        return ParamAttr(initializer=attr)
+    if hasattr(attr, "decay"):
+        return ParamAttr(regularizer=attr)
+    raise TypeError(f"Expected a fluid.ParamAttr, a name or an initializer, not {attr!r}.")
