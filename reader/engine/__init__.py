@@ -1,0 +1,1 @@
+"""What every front shares: the bounded queue, the producer loop and recycled buffers."""

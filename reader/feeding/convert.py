@@ -1,0 +1,140 @@
+"""Checked conversion to a slot's dtype and shape: Fluid's results, without its silent damage."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.reader.feeding.slots import LoD, Misfit, Shape, Slot
+
+
+def to_slot(slot: Slot, value: object) -> NDArray[Any]:
+    """A whole batch as a C-contiguous array that fits `slot`. It may share `value`'s memory."""
+    try:
+        return np.asarray(fit_array(slot, value), slot.dtype, order="C")
+    except Misfit as misfit:
+        where = "" if misfit.row is None else f" in row {misfit.row}"
+        raise ValueError(f"Slot {slot} cannot take the value{where}: {misfit}") from None
+
+
+def fit_array(slot: Slot, value: object) -> NDArray[Any]:
+    """`value` in the slot's shape, with values that a plain cast to its dtype keeps."""
+    array = to_numbers(slot, value)
+    if matches(slot.shape, array.shape):
+        return array
+    return array.reshape(fit_shape(slot, array.shape))
+
+
+def to_numbers(slot: Slot, value: object) -> NDArray[Any]:
+    """`value` as an array that is safe to cast to the slot's dtype."""
+    try:
+        array = np.asarray(value)
+        if array.dtype == slot.dtype:
+            return array
+        if array.dtype.kind == "O":
+            array = np.array(array.tolist())
+    except ValueError:
+        raise Misfit(
+            "found nested sequences of different lengths. Pad them, or declare a lod_level."
+        ) from None
+    except TypeError as error:
+        raise Misfit(f"found a {type(value).__name__} that NumPy cannot read: {error}") from None
+    if array.dtype.kind not in "biuf":
+        return _parse(slot, array)
+    if slot.dtype.kind != "f" and array.size and not np.can_cast(array.dtype, slot.dtype):
+        _check_integers(slot, array)
+    return array
+
+
+def _parse(slot: Slot, array: NDArray[Any]) -> NDArray[Any]:
+    """Fluid scripts often pass on the strings that they split from a line of text."""
+    kind = float if slot.dtype.kind == "f" else int
+    numbers = []
+    for index, item in enumerate(array.ravel().tolist()):
+        try:
+            number = kind(item)
+            numbers.append(slot.dtype.type(number))
+        except (TypeError, ValueError, OverflowError):
+            raise _unfit_value(slot, array, index) from None
+    return np.array(numbers, slot.dtype).reshape(array.shape)
+
+
+def _check_integers(slot: Slot, array: NDArray[Any]) -> None:
+    whole = np.trunc(array, dtype=np.float64) if array.dtype.kind == "f" else array
+    if slot.dtype.kind == "b":
+        fits = np.isfinite(whole)
+    else:
+        limits = np.iinfo(slot.dtype)
+        fits = (whole >= limits.min) & (whole < limits.max + 1)  # max itself rounds up as a float
+    if not fits.all():
+        raise _unfit_value(slot, array, int(fits.argmin()))
+    if whole is not array and slot.dtype.kind != "b" and (cut := whole != array).any():
+        slot.warn_once(
+            "fraction",
+            f"was given {array.flat[cut.argmax()]}, which is cut to a whole number. Round it in "
+            "the source, or declare a float dtype.",
+        )
+
+
+def _unfit_value(slot: Slot, array: NDArray[Any], index: int) -> Misfit:
+    row = int(np.unravel_index(index, array.shape)[0]) if array.ndim else None
+    found = "NaN" if array.item(index) != array.item(index) else repr(array.item(index))
+    return Misfit(
+        f"found {found}, which {slot.dtype} cannot hold. Fix or filter it in the source.", row
+    )
+
+
+def matches(declared: Shape, found: Shape) -> bool:
+    if len(declared) != len(found):
+        return False
+    return all(want == got or want < 0 for want, got in zip(declared, found, strict=True))
+
+
+def fit_shape(slot: Slot, found: Shape) -> Shape:
+    """The shape that a batch of shape `found` takes. As in Fluid, only another rank is reshaped."""
+    declared = slot.shape
+    if not declared or matches(declared, found):
+        return found
+    if len(found) != len(declared) and sum(size < 0 for size in declared) <= 1:
+        if (shape := _reshaped(slot, found)) is not None:
+            return shape
+    elif not slot.strict:
+        slot.warn_once("shape", f"was given shape {list(found)}, which is passed on as it is.")
+        return found
+    raise Misfit(
+        f"found rows of shape {list(found[1:])}, making a batch of shape {list(found)}. "
+        "Reshape the data, or declare the shape that it has."
+    )
+
+
+def _reshaped(slot: Slot, found: Shape) -> Shape | None:
+    declared, total = slot.shape, math.prod(found)
+    known = math.prod(size for size in declared if size >= 0)
+    if known == 0:
+        return None
+    shape = tuple(total // known if size < 0 else size for size in declared)
+    if math.prod(shape) != total:
+        return None
+    if declared[0] >= 0 or not found or shape[0] == found[0]:
+        return shape
+    # The row count changes. A sample may be a stack of rows, but never a part of one.
+    is_stack = found[len(found) - len(declared) + 1 :] == declared[1:] or not slot.strict
+    whole_rows = math.prod(found[1:]) % known == 0
+    return shape if is_stack and whole_rows and not slot.lod_level else None
+
+
+def lod_of(slot: Slot, value: Any, rows: int) -> LoD:
+    """The offsets that `value` carries if it is a LoDTensor, checked against its `rows`."""
+    lod: LoD = tuple(map(tuple, value.lod())) if hasattr(value, "lod") else ()
+    if slot.strict and slot.lod_level and len(lod) != slot.lod_level:
+        raise Misfit(
+            f"found {len(lod)} levels of sequence lengths. Give it a tensor from "
+            "fluid.create_lod_tensor, or feed the reader with samples."
+        )
+    for offsets in reversed(lod):
+        if offsets[:1] != (0,) or offsets[-1] != rows or any(a > b for a, b in pairwise(offsets)):
+            raise Misfit(f"found offsets {list(offsets)}, which must rise from 0 to {rows}.")
+        rows = len(offsets) - 1
+    return lod

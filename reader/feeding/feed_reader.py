@@ -1,0 +1,247 @@
+"""The lifecycle behind every Fluid reader: set a source, start, take until the end, reset."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from feedline.reader.engine.buffers import BufferPool
+from feedline.reader.engine.channel import check_capacity
+from feedline.reader.engine.epoch import Epoch
+from feedline.reader.engine.errors import EOFException
+from feedline.reader.feeding.collate import Collator
+from feedline.reader.feeding.slots import HostBatch, Slot, State
+from feedline.reader.feeding.sources import Creator, Pass, Source, as_function
+
+
+class FeedReader:
+    """Batches that fit `slots`, made in the background at most `capacity` ahead."""
+
+    def __init__(
+        self,
+        slots: Sequence[Slot],
+        capacity: int,
+        *,
+        name: str,
+        use_double_buffer: bool = True,
+        drop_last: bool = True,
+        use_multiprocess: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        if not slots:
+            raise ValueError(f"Reader {name!r} has no slots. Give it at least one variable.")
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout must be a positive number of seconds or None: {timeout!r}.")
+        self.slots = tuple(slots)
+        self.capacity = check_capacity(capacity)
+        self.name = name
+        self.use_double_buffer = use_double_buffer
+        self.drop_last = drop_last
+        self.use_multiprocess = use_multiprocess
+        self.timeout = timeout
+        self.on_reset: list[Callable[[], None]] = []
+        self.places = 1  # batches that a step takes
+        self._label = f"Reader {name!r}"
+        self._collator = Collator(slots, self._label)
+        self._source: Source | None = None
+        self._epoch: Epoch[HostBatch] | None = None
+        self._pass: Pass | None = None  # the latest, kept after a reset unless it was finished
+        self._next_pass: Pass | None = None  # opened early, by get_state or set_state
+        self._position: State | None = None
+        self._delivered = 0
+        self._finished = False
+        self._warned_of_tail = False
+        self._waited = 0.0, 0.0
+
+    @property
+    def pool(self) -> BufferPool:
+        """Where collation gets its memory."""
+        return self._collator.pool
+
+    @pool.setter
+    def pool(self, pool: BufferPool) -> None:
+        self._collator.pool = pool
+
+    def set_batches(self, creator: Creator) -> None:
+        """From the next epoch on, read batches that hold an array for each slot."""
+        self._set_source(creator, yields_arrays=True)
+
+    def set_sample_lists(self, creator: Creator) -> None:
+        """From the next epoch on, read batches that are lists of samples."""
+        self._set_source(creator)
+
+    def set_samples(self, creator: Creator, batch_size: int, drop_last: bool) -> None:
+        """From the next epoch on, read single samples."""
+        size = check_capacity(batch_size, "batch_size")
+        self._set_source(creator, batch_size=size, drop_last=drop_last)
+
+    def _set_source(
+        self,
+        creator: Creator,
+        yields_arrays: bool = False,
+        batch_size: int | None = None,
+        drop_last: bool = False,
+    ) -> None:
+        function = as_function(creator, self._label)
+        is_recipe = hasattr(creator, "__iter__")
+        self._source = Source(function, yields_arrays, batch_size, drop_last, is_recipe)
+        self._next_pass = None
+        if self._epoch is None:
+            self._pass = None
+
+    def start(self) -> None:
+        if self._epoch is not None:
+            raise RuntimeError(
+                f"{self._label} was started twice. Call reset() before the next start()."
+            )
+        current = self._next_pass or self._new_pass()
+        self._pass, self._next_pass = current, None
+        self._position, self._delivered, self._finished = None, 0, False
+        batches = current.batches_from_worker if self.use_multiprocess else current.batches
+        self._epoch = Epoch(partial(batches, self._collator), self.capacity, self._label)
+
+    def reset(self) -> None:
+        """Drop the epoch, wherever it is. Harmless if there is none."""
+        if self._epoch is None:
+            return
+        self._waited = self.seconds_waited()
+        epoch, self._epoch = self._epoch, None
+        if self._finished:
+            self._pass = None
+        epoch.cancel()
+        for callback in tuple(self.on_reset):
+            callback()
+
+    @property
+    def started(self) -> bool:
+        return self._epoch is not None
+
+    @property
+    def epoch(self) -> Epoch[HostBatch]:
+        if self._epoch is None:
+            raise RuntimeError(
+                f"{self._label} is not started. Call start() before running the program, and "
+                "again after each reset()."
+            )
+        return self._epoch
+
+    def take(self) -> HostBatch:
+        """The next batch, or EOFException, or the error that stopped the source."""
+        try:
+            batch = (self._epoch or self.epoch).take(self.timeout)
+        except EOFException:
+            self._finished = True
+            raise
+        self.delivered(batch)
+        return batch
+
+    def take_round(self, places: int) -> list[HostBatch]:
+        """The next batch for each place; fewer at the end of the epoch, unless `drop_last`."""
+        self.places = places
+        if places == 1:
+            return [self.take()]
+        # Waiting for the whole round first means that a timeout or Ctrl-C loses no batch.
+        return [self.take() for _ in range(self._await_round())]
+
+    def delivered(self, batch: HostBatch) -> None:
+        """Count `batch` as consumed. One that was only read ahead has not moved the position."""
+        self._delivered += 1
+        self._position = batch.state
+
+    def end_round(self, count: int, places: int) -> None:
+        """The epoch ended `count` batches into a round. Returns if they are to be used."""
+        if count and not self.drop_last:
+            return
+        if count and not self._warned_of_tail:
+            self._warned_of_tail = True
+            warnings.warn(
+                f"{self._label} dropped the last {count} batch{'es' * (count > 1)} of the epoch: "
+                f"too few for {places} places. To keep them, pass drop_last=False.",
+                stacklevel=2,
+            )
+        self._finished = True
+        raise EOFException("There is no more data in this epoch.")
+
+    def steps(self) -> Iterator[int]:
+        """Run an epoch, yielding each time that the batches for one more step are certain."""
+        self.start()
+        epoch, step = self.epoch, 0
+        try:
+            while self._epoch is epoch:
+                try:
+                    self._await_round()
+                except EOFException:
+                    return
+                before = self._delivered
+                yield step
+                if self._delivered == before and self._epoch is epoch:
+                    raise RuntimeError(
+                        f"Step {step} took no batch from {self._label}, so its epoch would never "
+                        "end. Run a program that reads from it in every step."
+                    )
+                step += 1
+        finally:
+            if self._epoch is epoch:
+                self.reset()
+
+    def _await_round(self) -> int:
+        """The size of the next round. Counting, not peeking, sees what staging has taken too."""
+        epoch, places = self.epoch, self.places
+        channel = epoch.channel
+        if channel.capacity < places:
+            channel.resize(places)
+        if epoch.wait_for_total(self._delivered + places, self.timeout):
+            return places
+        left = 0 if channel.cancelled else channel.total - self._delivered
+        try:
+            channel.raise_end()
+        except EOFException:
+            pass
+        self.end_round(left, places)
+        return left
+
+    def size(self) -> int:
+        """Batches waiting in the queue."""
+        return 0 if self._epoch is None else self._epoch.size()
+
+    def seconds_waited(self) -> tuple[float, float]:
+        """How long the consumer has waited for data, and the producer for room, in all epochs."""
+        consumer, producer = self._waited
+        if self._epoch is None:
+            return consumer, producer
+        channel = self._epoch.channel
+        return consumer + channel.consumer_waited, producer + channel.producer_waited
+
+    def get_state(self) -> State:
+        """The position after the last batch consumed; after a whole epoch, the next one's start."""
+        if self._pass is not None and self._position is not None:
+            return self._position
+        if self._pass is None and self._next_pass is None:
+            self._next_pass = self._new_pass()
+        return self._first_state(self._pass or self._next_pass)
+
+    def set_state(self, state: State) -> None:
+        """Make the next epoch go on from `state`."""
+        if self._epoch is not None:
+            raise RuntimeError(
+                f"{self._label} is running. Call set_state() before start(), or after reset()."
+            )
+        resumed = self._new_pass(state)
+        self._first_state(resumed)
+        self._pass, self._next_pass = None, resumed
+
+    def _new_pass(self, state: State | None = None) -> Pass:
+        if self._source is None:
+            raise RuntimeError(
+                f"{self._label} has no source. First call one of its decorate_* or set_* methods, "
+                "such as decorate_paddle_reader() or set_sample_list_generator()."
+            )
+        return Pass(self._source, state)
+
+    def _first_state(self, of: Pass | None) -> State:
+        state = None if of is None else of.first_state()
+        if state is None:
+            raise TypeError(
+                f"The source of {self._label} does not know its position. Give the reader a "
+                "feedline.Pipeline or DataLoader itself, with no paddle.reader decorator around it."
+            )
+        return state
