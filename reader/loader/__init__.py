@@ -1,0 +1,1 @@
+"""torch's DataLoader, with NumPy batches and exact resume."""

@@ -1,0 +1,60 @@
+"""Which process of a distributed job this is, for whatever shards data."""
+
+import os
+from typing import NamedTuple
+
+
+class Ranks(NamedTuple):
+    """This process's place in its job, and on its machine."""
+
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+
+
+# torchrun comes first because it is often started by srun.
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
+    ("SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"),
+)
+
+_group: Ranks | None = None
+
+
+def set_group(group: Ranks | None) -> None:
+    """Make `group` the answer of `current()`; None goes back to the environment."""
+    global _group
+    _group = group
+
+
+def current() -> Ranks:
+    """The group that was set, else torchrun's or Slurm's, else a group of one."""
+    if _group is not None:
+        return _group
+    for rank, size, local_rank in _LAUNCHERS:
+        if rank in os.environ and size in os.environ and not _is_batch_script(size):
+            found = Ranks(_number(rank), _number(size), _number(local_rank))
+            if not 0 <= found.rank < found.size:
+                raise ValueError(
+                    f"The environment has {rank}={found.rank} and {size}={found.size}, but a rank "
+                    "must be at least 0 and below the size. Correct or unset them."
+                )
+            return found
+    return Ranks()
+
+
+def _is_batch_script(size_variable: str) -> bool:
+    """sbatch sets SLURM_NTASKS for its script too, though that one process has no peers."""
+    in_allocation = "SLURM_JOB_NODELIST" in os.environ
+    return size_variable == "SLURM_NTASKS" and in_allocation and "SLURM_STEP_ID" not in os.environ
+
+
+def _number(variable: str) -> int:
+    text = os.environ.get(variable, "0")
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError(
+            f"The environment variable {variable} is {text!r}. Set it to an integer, or unset it."
+        ) from None
