@@ -1,0 +1,1 @@
+"""CUDA places, on CuPy. Nothing here imports CuPy until a place is opened."""

@@ -1,0 +1,123 @@
+"""One GPU, with a stream that computes and a stream that uploads ahead of it."""
+
+import functools
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.executor.cuda.runtime import Event, Stream, new_event, require_devices
+from feedline.executor.devices import Array, BatchSource, Device
+from feedline.executor.places import CUDAPlace, Place
+
+if TYPE_CHECKING:
+    from feedline.reader.feeding import FeedReader
+
+IN_FLIGHT_BYTES = 256 << 20  # how far `upload` may run ahead of the GPU, in pinned memory held
+PAGE_BYTES = 4096
+
+
+class CudaDevice:
+    """Both streams are non-blocking, so nothing is ordered with them unless an event says so."""
+
+    def __init__(self, place: CUDAPlace) -> None:
+        import cupy
+
+        self.place: Place = place
+        self.id = place.device_id
+        self.xp = cupy
+        with cupy.cuda.Device(self.id):
+            self.stream: Stream = cupy.cuda.Stream(non_blocking=True)
+            self.copy_stream: Stream = cupy.cuda.Stream(non_blocking=True)
+        self._in_flight: deque[tuple[Event, NDArray[Any]]] = deque()
+        self._in_flight_bytes = 0
+        self._in_flight_lock = threading.Lock()
+        self._generator: Any = None
+
+    @contextmanager
+    def active(self, stream: Stream = None) -> Iterator[None]:
+        with self.xp.cuda.Device(self.id), self.stream if stream is None else stream:
+            yield
+
+    def upload(self, host: NDArray[Any]) -> Array:
+        import cupyx
+
+        with self.active():
+            pinned = cupyx.empty_pinned(host.shape, host.dtype)
+        np.copyto(pinned, host)
+        return self.upload_pinned(pinned)
+
+    def upload_pinned(self, pinned: NDArray[Any]) -> Array:
+        """Like `upload`, straight from contiguous pinned memory that nobody will write again."""
+        with self.active():
+            array = self.xp.empty(pinned.shape, pinned.dtype)
+            if pinned.size:
+                array.set(pinned, stream=self.stream)
+                self._hold(pinned)
+        return array
+
+    def _hold(self, pinned: NDArray[Any]) -> None:
+        """Keep an upload's source until it has been read: its pool would reuse it at once."""
+        with self._in_flight_lock:
+            self._in_flight.append((self.stream.record(new_event()), pinned))
+            self._in_flight_bytes += pinned.nbytes + PAGE_BYTES
+            while len(self._in_flight) > 2:
+                copied, oldest = self._in_flight[0]
+                if not copied.done:
+                    if self._in_flight_bytes <= IN_FLIGHT_BYTES:
+                        break
+                    copied.synchronize()
+                self._in_flight.popleft()
+                self._in_flight_bytes -= oldest.nbytes + PAGE_BYTES
+
+    def download(self, array: Array) -> NDArray[Any]:
+        with self.active():
+            host: NDArray[Any] = array.get(stream=self.stream, order="C")
+        return host
+
+    def write(self, target: Array, source: Array, owner: Device) -> None:
+        if not isinstance(owner, CudaDevice):
+            source, owner = self.upload(source), self
+        if owner is self:
+            with self.active():
+                self.xp.copyto(target, source)
+            return
+        with owner.active():
+            source = source if source.flags.c_contiguous else source.copy()
+            written = owner.stream.record(new_event())
+        with self.active():
+            self.stream.wait_event(written)
+            self.xp.copyto(target, source)
+            copied = self.stream.record(new_event())
+        with owner.active():
+            owner.stream.wait_event(copied)  # or its next kernel could overwrite `source`
+
+    def uniform(self, out: Array) -> None:
+        with self.active():
+            if self._generator is None:
+                self._generator = self.xp.random.default_rng()
+            self._generator.random(out.shape, np.float32, out=out)
+
+    def open_source(self, reader: "FeedReader", devices: Sequence[Device]) -> BatchSource:
+        from feedline.executor.cuda.staging.source import open_source
+
+        return open_source(reader, [open_cuda_device(device.place) for device in devices])
+
+    def synchronize(self) -> None:
+        with self.active():
+            self.stream.synchronize()
+
+
+@functools.cache
+def open_cuda_device(place: CUDAPlace) -> CudaDevice:
+    count = require_devices()
+    if place.device_id >= count:
+        raise RuntimeError(
+            f"There is no {place}: the visible devices are numbered 0 to {count - 1}.\n"
+            "  Fix: choose one of those, or show more of them with CUDA_VISIBLE_DEVICES."
+        )
+    return CudaDevice(place)

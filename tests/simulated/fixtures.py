@@ -1,0 +1,44 @@
+"""The fixtures that put a CUDA device under a test."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+
+from feedline.executor.cuda.runtime import require_devices
+
+
+def use_real_gpu():
+    return os.environ.get("FEEDLINE_TEST_GPU") == "1"
+
+
+class RealMachine:
+    def __init__(self):
+        self.device_count = require_devices()
+
+    def recording(self):
+        pytest.skip("only the simulated device logs its operations")
+
+
+@contextmanager
+def checked_simulation():
+    from tests.simulated.modules import simulate
+
+    with simulate() as machine:
+        yield machine
+        if violations := machine.drain():
+            pytest.fail("\n".join(violations[:10]), pytrace=False)
+
+
+@pytest.fixture
+def cuda():
+    """Two simulated devices, on which any violation fails the test; or the real ones.
+
+    `cuda.device_count` is how many there are, and `with cuda.recording() as log` collects the
+    operations issued in the block. Import `cupy` inside the test.
+    """
+    if use_real_gpu():
+        yield RealMachine()
+    else:
+        with checked_simulation() as machine:
+            yield machine
