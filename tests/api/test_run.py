@@ -107,3 +107,17 @@ def test_install_can_be_repeated_but_refuses_to_mix_with_another_paddle(python):
         feedline.install()
     """
     assert "install() came too late" in python("project/train.py", source=source)[2]
+
+
+def test_feedlines_own_workers_find_paddle(python):
+    source = """
+        from feedline.reader.workers import stream
+
+        def source():
+            import paddle.dataset.mnist as mnist
+            yield mnist.__name__
+
+        print(*stream(source, "names"))
+    """
+    outcome = python(*FEEDLINE_RUN, "project/train.py", source=source)
+    assert outcome == (0, "feedline.paddle.dataset.mnist\n", "")
