@@ -46,6 +46,9 @@ class Device(Protocol):
     def upload(self, host: NDArray[Any]) -> Array:
         """A new C-contiguous copy on this device. `host` may be rewritten on return."""
 
+    def adopt(self, array: Array) -> Array:
+        """Make the user's own `xp` array safe to compute on: order our stream behind theirs."""
+
     def download(self, array: Array) -> NDArray[Any]:
         """A new C-contiguous host copy, taken after all work issued so far."""
 

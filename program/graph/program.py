@@ -108,6 +108,7 @@ class Program:
         self.random_seed = 0  # the seed of random ops built from now on; 0 is unpredictable
         self.role = Role.FORWARD  # of operators added from now on
         self.version = 0  # grows with every change, which retires compiled plans
+        self.plans: dict[Any, Any] = {}  # the executor's, kept here to die with the program
 
     num_blocks = 1
 

@@ -17,7 +17,7 @@ record them once and replay them, so a kernel
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform
 
 import numpy as np
@@ -75,6 +75,9 @@ class Machine(Protocol):
 
     def read(self, array: Array) -> NDArray[Any]:
         """An array's values on the host. This waits for the device and prevents recording."""
+
+    def inspect(self, check: Callable[[Array], None], array: Array) -> None:
+        """Call `check` with the array's values on every run."""
 
 
 class Context:

@@ -1,0 +1,143 @@
+"""`Executor.run`: find the plan for a call, or make it, and run it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from feedline.executor.compiled import CompiledProgram
+from feedline.executor.devices import open_device
+from feedline.executor.places import CPUPlace, Place
+from feedline.executor.plan.feeds import Feed, split_rows
+from feedline.executor.plan.parallel import ParallelPlan
+from feedline.executor.plan.plan import Plan, Request
+from feedline.executor.scope import Scope, global_scope
+from feedline.program.graph import Operator, Program, Variable, default_main_program
+
+_PLANS_PER_PROGRAM = 8
+
+
+class Executor:
+    def __init__(self, place: Place | None = None) -> None:
+        self.place = CPUPlace() if place is None else place
+        self._device = open_device(self.place)
+        self._closed = False
+
+    def run(
+        self,
+        program: Program | CompiledProgram | None = None,
+        feed: Feed | Sequence[Feed] | None = None,
+        fetch_list: Any = None,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
+        scope: Scope | None = None,
+        return_numpy: bool = True,
+        use_program_cache: bool = False,
+        return_merged: bool = True,
+        use_prune: bool = False,
+    ) -> list[Any]:
+        """Run `program` once and return private copies of the variables in `fetch_list`.
+
+        A program with a reader takes one batch per place, or raises EOFException. With
+        `use_prune`, parameters are updated only if `fetch_list` holds what `minimize` returned.
+        """
+        if self._closed:
+            raise RuntimeError("This Executor was closed. Make a new one.")
+        program, scope = program or default_main_program(), scope or global_scope()
+        source = _program_of(program)
+        version, plans, fetches = source.version, source.plans, _fetch_names(fetch_list)
+        feeds = _as_feeds(feed) if feed else ()
+        trains = not (use_prune and fetches) or _holds_operator(fetch_list)
+        key = (
+            version,
+            program,
+            self._device,
+            scope,
+            fetches,
+            tuple(feeds[0]) if feeds else (),
+            trains,
+        )
+        plan = plans.get(key)
+        if plan is None:
+            plan = self._plan(program, scope, key[5], fetches, trains)
+            for stale in [k for k in plans if k[0] != version] or list(plans)[:-_PLANS_PER_PROGRAM]:
+                plans.pop(stale, None)
+            plans[key] = plan
+        if feeds:
+            feeds = _deal(feed, feeds, plan)
+        results: list[Any] = plan.run(feeds, return_numpy, return_merged)
+        return results
+
+    def _plan(
+        self,
+        program: Program | CompiledProgram,
+        scope: Scope,
+        fed: tuple[str, ...],
+        fetches: tuple[str, ...],
+        trains: bool,
+    ) -> Plan:
+        if not isinstance(scope, Scope):
+            raise TypeError(f"scope must be a fluid.Scope(), not {scope!r}.")
+        if not all(isinstance(name, str) for name in fed):
+            raise TypeError("The keys of `feed` must be names. Write feed={x.name: ...}.")
+        compiled = program if isinstance(program, CompiledProgram) else CompiledProgram(program)
+        places, scope = compiled.bind(self.place, scope)
+        devices = tuple(map(open_device, places))
+        request = Request(compiled._program.global_block(), fed, fetches, devices, scope, trains)
+        return ParallelPlan(request) if len(devices) > 1 else Plan(request)
+
+    def close(self) -> None:
+        self._closed = True
+
+
+def _program_of(program: object) -> Program:
+    if isinstance(program, CompiledProgram):
+        return program._program
+    if not isinstance(program, Program):
+        raise TypeError(f"Executor.run takes a Program or a CompiledProgram, not {program!r}.")
+    return program
+
+
+def _fetch_names(wanted: Any) -> tuple[str, ...]:
+    names: tuple[str, ...] = ()
+    for item in wanted if isinstance(wanted, list | tuple) else () if wanted is None else [wanted]:
+        if isinstance(item, str):
+            names += (item,)
+        elif isinstance(item, Variable):
+            names += (item.name,)
+        elif _holds_operator(item):  # what minimize() returned
+            continue
+        elif isinstance(item, list | tuple):
+            names += _fetch_names(item)
+        else:
+            raise TypeError(f"fetch_list takes Variables and their names, not {item!r}.")
+    return names
+
+
+def _holds_operator(fetch_list: Any) -> bool:
+    if isinstance(fetch_list, list | tuple):
+        return any(map(_holds_operator, fetch_list))
+    return isinstance(fetch_list, Operator)
+
+
+def _as_feeds(feed: Feed | Sequence[Feed]) -> Sequence[Feed]:
+    feeds = feed if isinstance(feed, list | tuple) else [feed]
+    for entry in feeds:
+        if not isinstance(entry, Mapping):
+            raise TypeError(
+                "feed must be a dict from names to values, or a list with such a dict for each "
+                f"place, but it holds a {type(entry).__name__}."
+            )
+        if entry.keys() != feeds[0].keys():
+            raise ValueError(f"Every place needs the same feeds: {list(feeds[0])}, {list(entry)}.")
+    return feeds
+
+
+def _deal(feed: object, feeds: Sequence[Feed], plan: Plan) -> Sequence[Feed]:
+    places = len(plan.intake.devices)
+    if len(feeds) > places:
+        raise ValueError(
+            f"feed has entries for {len(feeds)} places, but the program runs on {places}. "
+            "Give the loader and with_data_parallel the same places."
+        )
+    if places > 1 and isinstance(feed, Mapping):
+        return split_rows(feed, places, plan.intake.fed_state)
+    return feeds

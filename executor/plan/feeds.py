@@ -1,0 +1,117 @@
+"""From the user's `feed` argument to checked batches, one for each place."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.executor.devices import Array, Device, DeviceBatch
+from feedline.executor.tensor import LoDTensor
+from feedline.program.graph import Variable
+from feedline.program.ops.base import LoD, agree
+from feedline.reader.feeding import Slot, to_slot
+
+Feed = Mapping[str, Any]
+
+
+class Feeder:
+    """Checks the values fed to some variables, and brings them to a device."""
+
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        self._fields = [
+            (var, Slot(var.name, var.shape, var.numpy_dtype, var.lod_level, strict=False))
+            for var in variables
+        ]
+
+    def batch(self, feed: Feed, device: Device) -> DeviceBatch:
+        arrays, lods, hosts = [], [], []
+        for var, slot in self._fields:
+            value = feed[var.name]
+            lod, owner, host = (), None, None
+            if isinstance(value, LoDTensor):
+                _check_tensor(var, value)
+                lod, owner, host = value.offsets, value.device, value.host
+                value = value.array
+            elif device.xp is not np and isinstance(value, device.xp.ndarray):
+                value, owner = device.adopt(value), device
+            if var.need_check_feed and hasattr(value, "dtype") and np.ndim(value):
+                _check_declared(var, value)
+            if owner is None or owner.xp is np:
+                host = value = _converted(slot, value)
+            elif owner is not device or value.dtype != slot.dtype:
+                host = value = _converted(slot, owner.download(value))
+            arrays.append(device.upload(value) if value is host and device.xp is not np else value)
+            lods.append(lod)
+            hosts.append(host)
+        return DeviceBatch(arrays, lods if any(lods) else None, hosts)
+
+
+def _converted(slot: Slot, value: Any) -> Array:
+    fits = type(value) is np.ndarray and value.dtype == slot.dtype
+    return value if fits and value.ndim == len(slot.shape) else to_slot(slot, value)
+
+
+def _check_tensor(var: Variable, tensor: LoDTensor) -> None:
+    if tensor.array is None:
+        raise ValueError(f"The tensor fed to {var.name!r} is empty. Call its set() first.")
+    if not tensor.has_valid_recursive_sequence_lengths():
+        raise ValueError(
+            f"The tensor fed to {var.name!r} has {tensor.shape()[0]} rows, which its sequence "
+            f"lengths {tensor.recursive_sequence_lengths()} do not add up to."
+        )
+
+
+def _check_declared(var: Variable, value: Array) -> None:
+    """Like Fluid, hold what is fed to `fluid.data` to its declaration."""
+    if isinstance(value.dtype, np.dtype) and value.dtype != var.numpy_dtype:
+        found = f"is {value.dtype}"
+        fix = f"feed value.astype('{var.numpy_dtype}'), or declare dtype='{value.dtype}'"
+    elif not agree(var.shape, value.shape):
+        found, fix = (
+            f"has shape {list(value.shape)}",
+            "reshape it, or declare the shape that it has",
+        )
+    else:
+        return
+    raise ValueError(
+        f"The value fed to {var.name!r} {found}, but the program expects "
+        f"{var.numpy_dtype}{list(var.shape)}.\n  Declared at {var.origin}\n  Fix: {fix}."
+    )
+
+
+def split_rows(feed: Feed, places: int, whole: Sequence[str]) -> list[Feed]:
+    """Fluid's rule: equal shares of rows, rounded up, so the last places may get fewer or none.
+
+    The values named in `whole`, and single rows beside longer values, go to every place.
+    """
+    tensors = {name: _on_host(value) for name, value in feed.items()}
+    counts = {name: len(lod[0]) - 1 if lod else len(rows) for name, (rows, lod) in tensors.items()}
+    shared = {name for name in feed if name in whole or counts[name] == 1}
+    sizes = {name: max(1, -(-counts[name] // places)) for name in feed if name not in shared}
+    parts = {-(-counts[name] // size) for name, size in sizes.items()}
+    if len(parts) > 1:
+        raise ValueError(f"The fed values cannot be shared out alike. Their rows: {counts}.")
+    return [
+        {
+            name: feed[name]
+            if name in shared
+            else _slice(*tensors[name], part * sizes[name], (part + 1) * sizes[name])
+            for name in feed
+        }
+        for part in range(max([1, *parts]))
+    ]
+
+
+def _on_host(value: Any) -> tuple[Array, LoD]:
+    if isinstance(value, LoDTensor):
+        return np.array(value), value.offsets
+    return (value if isinstance(value, list) or np.ndim(value) else [value]), ()
+
+
+def _slice(rows: Array, lod: LoD, start: int, stop: int) -> Any:
+    levels = []
+    for offsets in lod:
+        kept = offsets[start : stop + 1]
+        levels.append([offset - kept[0] for offset in kept])
+        start, stop = kept[0], kept[-1]
+    return LoDTensor(rows[start:stop], levels) if lod else rows[start:stop]

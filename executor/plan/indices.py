@@ -1,0 +1,86 @@
+"""Range checks on labels and ids. CuPy wraps any bad index, and NumPy a negative one, silently."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from feedline.executor.devices import Array
+from feedline.program.errors import op_error
+from feedline.program.graph import Block, Operator
+from feedline.program.graph.operator import as_arguments
+from feedline.program.ops.base import Context, IndexRange, Op, Spec
+
+
+class IndexCheck(NamedTuple):
+    name: str
+    bounds: IndexRange
+    user: Operator
+
+    def __call__(self, values: NDArray[Any]) -> None:
+        _, size, ignored = self.bounds
+        if 0 < values.size <= 64:  # lists beat two NumPy reductions
+            few = values.ravel().tolist()
+            if min(few) >= 0 and max(few) < size:
+                return
+        bad = (values < 0) | (values >= size)
+        if ignored is not None:
+            bad &= values != ignored
+        if bad.any():
+            at = int(bad.argmax())
+            cause = (
+                f"row {at * len(values) // values.size} of {self.name!r} holds {values.flat[at]}, "
+                f"but only 0 to {size - 1} are valid. Fix the data, or enlarge the layer."
+            )
+            raise op_error(self.user.type, self.user.origin, cause)
+
+
+class CheckIndices(Op, inputs="X*", outputs=""):
+    """Checks indices that the program itself computed, just before the op that uses them."""
+
+    type = "check_indices"
+    user: Operator
+
+    def compute(self, ctx: Context, arrays: list[Array]) -> tuple[()]:
+        given = dict(zip(self.user.input_arg_names, arrays, strict=True))
+        specs = {name: Spec(array.shape, array.dtype) for name, array in given.items()}
+        if (bounds := _bounds(self.user, specs)) is not None:
+            (name,) = self.user.inputs[bounds.slot]
+            ctx.machine.inspect(IndexCheck(name, bounds, self.user), given[name])
+        return ()
+
+
+def place_checks(
+    block: Block, operators: Sequence[Operator], given: Collection[str], on_host: bool
+) -> tuple[list[IndexCheck], list[Operator]]:
+    """Checks for the inputs, to run before the step, and the operators with all other checks.
+
+    Indices computed on a GPU go unchecked, as reading them would stall every step.
+    """
+    sources = {name: name for name in given}  # the input whose values each variable holds
+    on_inputs, checked = {}, []
+    for operator in operators:
+        inputs = operator.input_arg_names
+        if (bounds := _bounds(operator, {n: block.vars[n].spec for n in inputs})) is not None:
+            source = sources.get(operator.inputs[bounds.slot][0])
+            if source is not None and bounds.size > 0:
+                on_inputs[source, *bounds[1:]] = IndexCheck(source, bounds, operator)
+            elif on_host:
+                check = CheckIndices(user=operator)
+                checked.append(replace(operator, op=check, inputs=(tuple(inputs),), outputs=()))
+        checked.append(operator)
+        source = sources.get(inputs[0]) if operator.op.keeps_values else None
+        for position, name in enumerate(operator.output_arg_names):
+            if source is not None and position == 0:
+                sources[name] = source
+            else:
+                sources.pop(name, None)
+    return list(on_inputs.values()), checked
+
+
+def _bounds(operator: Operator, specs: dict[str, Spec]) -> IndexRange | None:
+    if type(operator.op).index_range is Op.index_range:
+        return None
+    groups = [[specs[name] for name in names] for names in operator.inputs]
+    return operator.op.index_range(*as_arguments(operator.op.inputs, groups))

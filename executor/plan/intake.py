@@ -1,0 +1,88 @@
+"""A run's inputs: what is fed and what its readers deliver, checked and dealt to the places."""
+
+import warnings
+from collections.abc import Sequence
+
+from feedline.executor.devices import BatchSource, Device, DeviceBatch
+from feedline.executor.plan.feeds import Feed, Feeder
+from feedline.executor.plan.indices import IndexCheck
+from feedline.program.graph import Block, Operator
+from feedline.program.ops.read import Read
+
+
+class Intake:
+    """Yields one batch per place, whose fields are the variables in `names`."""
+
+    def __init__(self, block: Block, fed: Sequence[str], devices: Sequence[Device]) -> None:
+        for name in fed:
+            if not block.has_var(name):
+                warnings.warn(
+                    f"Feed {name!r} is ignored: the program has no such variable.", stacklevel=5
+                )
+        self.devices = devices
+        self.reads = [operator for operator in block.ops if isinstance(operator.op, Read)]
+        variables = [block.vars[name] for name in fed if block.has_var(name)]
+        self.fed_state = [var.name for var in variables if var.persistable]
+        self._feeder = Feeder(variables) if variables else None
+        self._sources: list[BatchSource] = []
+        self._checks: list[tuple[int, IndexCheck]] = []
+        self.names = [var.name for var in variables]
+        for read in self.reads:
+            _refuse_feeds(read, fed)
+            self.names += read.output_arg_names
+            self._sources.append(devices[0].open_source(read.attr("reader"), devices))
+
+    def check_with(self, checks: Sequence[IndexCheck]) -> None:
+        self._checks = [(self.names.index(check.name), check) for check in checks]
+
+    def take(self, feeds: Sequence[Feed]) -> list[DeviceBatch]:
+        """Feeds are checked first, so a bad one costs no batch. Follow with `release`."""
+        if self._feeder is None and len(self._sources) == 1:
+            batches = self._sources[0].take()
+        else:
+            batches = self._take_all(feeds)
+        for position, check in self._checks:
+            for batch in batches:
+                if (values := batch.host[position]) is not None:
+                    check(values)
+        return batches
+
+    def _take_all(self, feeds: Sequence[Feed]) -> list[DeviceBatch]:
+        rounds = []
+        if self._feeder is not None:
+            rounds.append(list(map(self._feeder.batch, feeds, self.devices)))
+        rounds += [source.take() for source in self._sources]
+        if not rounds:
+            return [DeviceBatch((), None, ())] * len(self.devices)
+        if len(rounds) == 1:
+            return rounds[0]
+        if self._feeder is not None and len(feeds) == 1:  # a single row, for every place
+            rounds[0] = [self._feeder.batch(feeds[0], d) for d in self.devices[: len(rounds[1])]]
+        if len(counts := set(map(len, rounds))) > 1:
+            raise ValueError(
+                f"This run's readers and feeds have data for {sorted(counts)} places. "
+                "Give them all the same number of batches."
+            )
+        return [_joined(parts) for parts in zip(*rounds, strict=True)]
+
+    def release(self) -> None:
+        for source in self._sources:
+            source.release()
+
+
+def _joined(parts: Sequence[DeviceBatch]) -> DeviceBatch:
+    lods = [lod for part in parts for lod in part.lods or [()] * len(part.arrays)]
+    return DeviceBatch(
+        [array for part in parts for array in part.arrays],
+        lods if any(lods) else None,
+        [array for part in parts for array in part.host],
+    )
+
+
+def _refuse_feeds(read: Operator, fed: Sequence[str]) -> None:
+    for name in read.output_arg_names:
+        if name in fed:
+            raise ValueError(
+                f"Variable {name!r} is filled by reader {read.attr('reader').name!r}, so it cannot "
+                f"be fed too. Leave it out of `feed`.\n  The reader was attached at {read.origin}"
+            )

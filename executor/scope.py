@@ -1,0 +1,82 @@
+"""Where persistable variables keep their values between runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from feedline.executor.devices import Array, Device
+from feedline.executor.places import Place
+from feedline.executor.tensor import LoDTensor
+
+
+class StoredTensor(LoDTensor):
+    """A variable's value. Recorded plans compute in its memory, so that is kept where possible."""
+
+    def get_tensor(self) -> "StoredTensor":
+        """Fluid puts a variable object between a scope and a tensor. Here they are one."""
+        return self
+
+    def set(self, array: Any, place: Place | None = None, zero_copy: bool = False) -> None:
+        if self.array is None:
+            super().set(array, place)
+        else:
+            self.assign(self.device.upload(np.asarray(array)), self.device)
+        self.host = None
+
+    def assign(self, array: Array, device: Device, owner: Device | None = None) -> None:
+        """Live on `device`, with the values of an array that lives there too, or on `owner`."""
+        held = self.array if device is self.device else None
+        if held is None or (held.shape, held.dtype) != (array.shape, array.dtype):
+            with device.active():
+                self.array, self.device = device.xp.empty(array.shape, array.dtype), device
+        device.write(self.array, array, owner or device)
+
+    def move_to(self, device: Device) -> None:
+        if device is not self.device:
+            self.array, self.device = device.upload(self.device.download(self.array)), device
+
+
+class Scope:
+    def __init__(self, parent: "Scope | None" = None) -> None:
+        self._parent = parent
+        self._tensors: dict[str, StoredTensor] = {}
+
+    def var(self, name: str) -> StoredTensor:
+        """This scope's own variable of that name, made if need be."""
+        if name not in self._tensors:
+            self._tensors[name] = StoredTensor()
+        return self._tensors[name]
+
+    def find_var(self, name: str) -> StoredTensor | None:
+        """The variable of that name in this scope or the nearest above it."""
+        if name in self._tensors or self._parent is None:
+            return self._tensors.get(name)
+        return self._parent.find_var(name)
+
+    def new_scope(self) -> "Scope":
+        return Scope(self)
+
+    def drop_kids(self) -> None:
+        """Child scopes are freed as soon as nothing refers to them."""
+
+
+_current = Scope()
+
+
+def global_scope() -> Scope:
+    return _current
+
+
+@contextmanager
+def scope_guard(scope: Scope) -> Iterator[None]:
+    """Make `scope` the global scope inside the block."""
+    global _current
+    if not isinstance(scope, Scope):
+        raise TypeError(f"scope_guard takes a fluid.Scope(), not {scope!r}.")
+    previous, _current = _current, scope
+    try:
+        yield
+    finally:
+        _current = previous

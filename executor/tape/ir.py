@@ -1,0 +1,2 @@
+class NotTraceable(Exception):
+    pass
