@@ -2,12 +2,13 @@
 
 import math
 import operator
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from types import TracebackType
-from typing import Generic, NoReturn, TypeVar
+from typing import Generic, TypeVar
 
 from feedline.reader.engine.cancellation import POLL_SECONDS, checkpoint
 from feedline.reader.engine.errors import EOFException
@@ -85,7 +86,7 @@ class Channel(Generic[T]):
             if self.closed and not items:
                 break
             self._wait_until(items.__len__, timeout)
-        self.raise_end()
+        raise self.ending()
 
     def wait_for_total(self, total: int, timeout: float | None = None) -> bool:
         """Wait, taking nothing, until `total` items have been put. False if they never will be."""
@@ -110,14 +111,19 @@ class Channel(Generic[T]):
         self.cancelled = self.closed = True
         self._failure = None
         self._items.clear()
-        self._wake()
+        if not sys.is_finalizing():  # by then a frozen daemon thread may hold the lock for good
+            self._wake()
 
-    def raise_end(self) -> NoReturn:
-        """Raise what comes after the last item."""
-        if self._failure is None:
-            raise EOFException("There is no more data in this epoch.")
-        error, traceback = self._failure
-        raise error.with_traceback(traceback)  # or it would grow with every raise
+    @property
+    def failed(self) -> bool:
+        return self._failure is not None
+
+    def ending(self) -> BaseException:
+        """What comes after the last item."""
+        if (failure := self._failure) is None:
+            return EOFException("There is no more data in this epoch.")
+        error, traceback = failure
+        return error.with_traceback(traceback)  # or it would grow with every raise
 
     def _wake(self) -> None:
         with self._changed:

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from feedline.reader.engine.cancellation import abandon_when
+from feedline.reader.engine.cancellation import Helper, become_producer, relying_on
 from feedline.reader.engine.channel import Channel, Stalled
 from feedline.reader.engine.errors import EOFException
 
@@ -17,7 +17,7 @@ T = TypeVar("T")
 # A healthy source gets this long to finish its item and clean up; a stuck one is left behind.
 _GRACE_SECONDS = 0.25
 
-_running: dict[threading.Thread, Channel[Any]] = {}
+_running: dict[threading.Thread, tuple[Channel[Any], list[Helper]]] = {}
 
 
 class Epoch(Generic[T]):
@@ -29,9 +29,13 @@ class Epoch(Generic[T]):
 
     def __init__(self, open_source: Callable[[], Iterable[T]], capacity: int, name: str) -> None:
         self.name = name
+        self._helpers: list[Helper] = []
         self.channel: Channel[T] = Channel(capacity)
         self._thread = threading.Thread(
-            target=_produce, args=(open_source, self.channel), name=f"feedline {name}", daemon=True
+            target=_produce,
+            args=(open_source, self.channel, self._helpers),
+            name=f"feedline {name}",
+            daemon=True,
         )
         self._thread.start()
 
@@ -51,35 +55,40 @@ class Epoch(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         """The remaining items. Leaving the loop early cancels the epoch."""
-        try:
-            while True:
-                yield self.channel.get()
-        except EOFException:
-            return
-        finally:
-            self.cancel()
+        with relying_on(self.cancel, self.stack):
+            try:
+                while True:
+                    yield self.channel.get()
+            except EOFException:
+                if self.channel.failed:
+                    raise
 
     def size(self) -> int:
         return len(self.channel)
 
-    def cancel(self) -> None:
+    def cancel(self, wait: bool = True) -> None:
         """Drop what was read ahead and stop the producer, which closes the source's iterator."""
         if not self.channel.cancelled:
-            self.channel.cancel()
-            if self._thread is not threading.current_thread():
+            _cancel(self.channel, self._helpers)
+            if wait and self._thread is not threading.current_thread() and not sys.is_finalizing():
                 self._thread.join(_GRACE_SECONDS)
 
     def __del__(self) -> None:
-        if hasattr(self, "channel") and not self.channel.closed:
-            self.channel.cancel()
+        if hasattr(self, "channel"):
+            self.cancel(wait=False)
+
+    def stack(self) -> str:
+        """Where the producer is at this moment, and then whatever it is waiting for."""
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        entries = traceback.extract_stack(frame) if frame else []
+        own = traceback.format_list([e for e in entries if e.filename != threading.__file__])
+        stacks = ["".join(own), *(helper.stack() for helper in tuple(self._helpers))]
+        return "It waits for a helper at:\n".join(stack.rstrip() + "\n" for stack in stacks)
 
     def _timeout_error(self, timeout: float | None) -> TimeoutError:
-        frame = sys._current_frames().get(self._thread.ident or 0)
-        stack = traceback.extract_stack(frame) if frame else []
-        places = [entry for entry in stack if entry.filename != threading.__file__]
         return TimeoutError(
             f"{self.name} produced nothing for {timeout:g} s. Unblock its source, or allow a "
-            f"longer timeout. The producer is at:\n{''.join(traceback.format_list(places))}"
+            f"longer timeout. The producer is at:\n{self.stack()}"
         )
 
 
@@ -89,10 +98,18 @@ def close_iterator(iterator: object) -> None:
         close()
 
 
-def _produce(open_source: Callable[[], Iterable[T]], channel: Channel[T]) -> None:
+def _cancel(channel: Channel[T], helpers: list[Helper]) -> None:
+    channel.cancel()
+    for helper in tuple(helpers):
+        helper.stop()
+
+
+def _produce(
+    open_source: Callable[[], Iterable[T]], channel: Channel[T], helpers: list[Helper]
+) -> None:
     thread = threading.current_thread()
-    _running[thread] = channel
-    abandon_when(lambda: channel.cancelled)
+    _running[thread] = channel, helpers
+    become_producer(lambda: channel.cancelled, helpers)
     try:
         _fill(channel, iter(open_source()))
     except (StopIteration, SystemExit) as error:
@@ -123,8 +140,8 @@ def _fill(channel: Channel[T], items: Iterator[T]) -> None:
 def _stop_producers() -> None:
     """A daemon thread that the exit catches inside a C++ library aborts the whole process."""
     running = _running.copy()
-    for channel in running.values():
-        channel.cancel()
+    for channel, helpers in running.values():
+        _cancel(channel, helpers)
     deadline = time.monotonic() + _GRACE_SECONDS
     for thread in running:
         thread.join(max(deadline - time.monotonic(), 0))

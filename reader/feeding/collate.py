@@ -1,5 +1,6 @@
 """Turns what a source yields into a HostBatch, or into an error that points at the bad sample."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -125,7 +126,7 @@ def _find_bad_sample(slot: Slot, values: Sequence[Any]) -> tuple[int, str] | Non
     """Go over a column that failed, a sample at a time."""
     pool = BufferPool(0)
     batch_is_fixed = bool(slot.shape) and slot.shape[0] >= 0
-    loose = Slot(slot.name, (), slot.dtype, slot.lod_level, slot.strict, slot._warned)
+    loose = dataclasses.replace(slot, shape=())
     first: tuple[int, tuple[int, ...]] | None = None
     for index, value in enumerate(values):
         try:

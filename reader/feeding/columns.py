@@ -103,6 +103,6 @@ class Column:
     def _fit(self, found: Shape) -> Shape:
         last_found, shape = self._last_fit
         if found != last_found:
-            shape = fit_shape(self.slot, found)
+            shape = fit_shape(self.slot, found, from_samples=True)
             self._last_fit = found, shape
         return shape

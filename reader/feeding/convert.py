@@ -24,7 +24,7 @@ def fit_array(slot: Slot, value: object) -> NDArray[Any]:
     array = to_numbers(slot, value)
     if matches(slot.shape, array.shape):
         return array
-    return array.reshape(fit_shape(slot, array.shape))
+    return array.reshape(fit_shape(slot, array.shape, from_samples=False))
 
 
 def to_numbers(slot: Slot, value: object) -> NDArray[Any]:
@@ -92,15 +92,18 @@ def matches(declared: Shape, found: Shape) -> bool:
     return all(want == got or want < 0 for want, got in zip(declared, found, strict=True))
 
 
-def fit_shape(slot: Slot, found: Shape) -> Shape:
+def fit_shape(slot: Slot, found: Shape, from_samples: bool) -> Shape:
     """The shape that a batch of shape `found` takes. As in Fluid, only another rank is reshaped."""
     declared = slot.shape
     if not declared or matches(declared, found):
         return found
-    if len(found) != len(declared) and sum(size < 0 for size in declared) <= 1:
-        if (shape := _reshaped(slot, found)) is not None:
+    can_reshape = len(found) != len(declared) and sum(size < 0 for size in declared) <= 1
+    if can_reshape and (shape := _resolve(declared, math.prod(found))):
+        if declared[0] >= 0 or not found or shape[0] == found[0]:
             return shape
-    elif not slot.strict:
+        if from_samples and _samples_are_stacks(slot, found):
+            return shape
+    if not slot.strict and not (can_reshape and from_samples):
         slot.warn_once("shape", f"was given shape {list(found)}, which is passed on as it is.")
         return found
     raise Misfit(
@@ -109,20 +112,19 @@ def fit_shape(slot: Slot, found: Shape) -> Shape:
     )
 
 
-def _reshaped(slot: Slot, found: Shape) -> Shape | None:
-    declared, total = slot.shape, math.prod(found)
+def _resolve(declared: Shape, total: int) -> Shape | None:
+    """`declared` with its unknown size chosen to hold `total` values, if there is such a size."""
     known = math.prod(size for size in declared if size >= 0)
-    if known == 0:
-        return None
-    shape = tuple(total // known if size < 0 else size for size in declared)
-    if math.prod(shape) != total:
-        return None
-    if declared[0] >= 0 or not found or shape[0] == found[0]:
-        return shape
-    # The row count changes. A sample may be a stack of rows, but never a part of one.
-    is_stack = found[len(found) - len(declared) + 1 :] == declared[1:] or not slot.strict
-    whole_rows = math.prod(found[1:]) % known == 0
-    return shape if is_stack and whole_rows and not slot.lod_level else None
+    shape = tuple(total // max(known, 1) if size < 0 else size for size in declared)
+    return shape if known and math.prod(shape) == total else None
+
+
+def _samples_are_stacks(slot: Slot, found: Shape) -> bool:
+    """A sample may hold several rows of its slot, but a row never spans samples."""
+    row = slot.shape[1:]
+    if slot.lod_level or math.prod(found[1:]) % math.prod(row):
+        return False
+    return not slot.strict or found[len(found) - len(row) :] == row
 
 
 def lod_of(slot: Slot, value: Any, rows: int) -> LoD:

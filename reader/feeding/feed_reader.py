@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from feedline.reader.decorators import Creator, as_function
 from feedline.reader.engine.buffers import BufferPool
 from feedline.reader.engine.channel import check_capacity
 from feedline.reader.engine.epoch import Epoch
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, Slot, State
-from feedline.reader.feeding.sources import Creator, Pass, Source, as_function
+from feedline.reader.feeding.sources import Pass, Source
 
 
 class FeedReader:
@@ -93,7 +94,7 @@ class FeedReader:
             raise RuntimeError(
                 f"{self._label} was started twice. Call reset() before the next start()."
             )
-        current = self._next_pass or self._new_pass()
+        current = self._next_pass or Pass(self.check_has_source())
         self._pass, self._next_pass = current, None
         self._position, self._delivered, self._finished = None, 0, False
         batches = current.batches_from_worker if self.use_multiprocess else current.batches
@@ -140,7 +141,7 @@ class FeedReader:
         if places == 1:
             return [self.take()]
         # Waiting for the whole round first means that a timeout or Ctrl-C loses no batch.
-        return [self.take() for _ in range(self._await_round())]
+        return [self.take() for _ in range(self.await_round())]
 
     def delivered(self, batch: HostBatch) -> None:
         """Count `batch` as consumed. One that was only read ahead has not moved the position."""
@@ -153,11 +154,7 @@ class FeedReader:
             return
         if count and not self._warned_of_tail:
             self._warned_of_tail = True
-            warnings.warn(
-                f"{self._label} dropped the last {count} batch{'es' * (count > 1)} of the epoch: "
-                f"too few for {places} places. To keep them, pass drop_last=False.",
-                stacklevel=2,
-            )
+            warn_of_tail(self._label, count, places)
         self._finished = True
         raise EOFException("There is no more data in this epoch.")
 
@@ -168,7 +165,7 @@ class FeedReader:
         try:
             while self._epoch is epoch:
                 try:
-                    self._await_round()
+                    self.await_round()
                 except EOFException:
                     return
                 before = self._delivered
@@ -183,7 +180,7 @@ class FeedReader:
             if self._epoch is epoch:
                 self.reset()
 
-    def _await_round(self) -> int:
+    def await_round(self) -> int:
         """The size of the next round. Counting, not peeking, sees what staging has taken too."""
         epoch, places = self.epoch, self.places
         channel = epoch.channel
@@ -191,13 +188,13 @@ class FeedReader:
             channel.resize(places)
         if epoch.wait_for_total(self._delivered + places, self.timeout):
             return places
+        if channel.failed:
+            raise channel.ending()
         left = 0 if channel.cancelled else channel.total - self._delivered
-        try:
-            channel.raise_end()
-        except EOFException:
-            pass
         self.end_round(left, places)
         return left
+
+    _await_round = await_round
 
     def size(self) -> int:
         """Batches waiting in the queue."""
@@ -216,7 +213,7 @@ class FeedReader:
         if self._pass is not None and self._position is not None:
             return self._position
         if self._pass is None and self._next_pass is None:
-            self._next_pass = self._new_pass()
+            self._next_pass = Pass(self.check_has_source())
         return self._first_state(self._pass or self._next_pass)
 
     def set_state(self, state: State) -> None:
@@ -225,17 +222,17 @@ class FeedReader:
             raise RuntimeError(
                 f"{self._label} is running. Call set_state() before start(), or after reset()."
             )
-        resumed = self._new_pass(state)
+        resumed = Pass(self.check_has_source(), state)
         self._first_state(resumed)
         self._pass, self._next_pass = None, resumed
 
-    def _new_pass(self, state: State | None = None) -> Pass:
+    def check_has_source(self) -> Source:
         if self._source is None:
             raise RuntimeError(
                 f"{self._label} has no source. First call one of its decorate_* or set_* methods, "
                 "such as decorate_paddle_reader() or set_sample_list_generator()."
             )
-        return Pass(self._source, state)
+        return self._source
 
     def _first_state(self, of: Pass | None) -> State:
         state = None if of is None else of.first_state()
@@ -245,3 +242,11 @@ class FeedReader:
                 "feedline.Pipeline or DataLoader itself, with no paddle.reader decorator around it."
             )
         return state
+
+
+def warn_of_tail(name: str, count: int, places: int) -> None:
+    warnings.warn(
+        f"{name} dropped the last {count} batch{'es' * (count > 1)} of the epoch: too few for "
+        f"{places} places. To keep them, pass drop_last=False.",
+        stacklevel=3,
+    )

@@ -13,6 +13,10 @@ LoD = tuple[tuple[int, ...], ...]  # offsets, outermost level first; () is none
 State = dict[str, Any]
 
 
+class SlotWarning(UserWarning):
+    """A value was accepted as Fluid accepts it, though it is probably a mistake."""
+
+
 @dataclass(frozen=True)
 class Slot:
     """One field of a batch. A size of -1 in `shape` stands for any size."""
@@ -22,7 +26,7 @@ class Slot:
     dtype: np.dtype[Any]
     lod_level: int = 0
     strict: bool = True  # False where Fluid takes the declared sizes as a hint
-    _warned: set[str] = field(default_factory=set, compare=False, repr=False)
+    warned: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -33,9 +37,9 @@ class Slot:
         return f"{self.name!r} ({self.dtype} {list(self.shape)}{lod})"
 
     def warn_once(self, topic: str, message: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
-            warnings.warn(f"Slot {self} {message}", stacklevel=2)
+        if topic not in self.warned:
+            self.warned[topic] = message
+            warnings.warn(f"Slot {self} {message}", SlotWarning, stacklevel=2)
 
 
 class HostBatch(NamedTuple):

@@ -1,41 +1,18 @@
 """A reader's source, and one pass over it."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import islice
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
 from types import GeneratorType
 from typing import Any, NamedTuple
 
+from feedline.reader.decorators import batched
+from feedline.reader.engine.cancellation import relying_on
 from feedline.reader.engine.epoch import close_iterator
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
-from feedline.reader.feeding.slots import HostBatch, State
-
-Creator = Callable[[], Iterable[Any]] | Iterable[Any]
-
-
-def as_function(creator: Creator, name: str) -> Callable[[], Iterable[Any]]:
-    """Fluid wants a generator function. Anything that can be iterated afresh will do too."""
-    if callable(creator):
-        return creator
-    if isinstance(creator, Iterator):
-        raise TypeError(
-            f"{name} was given a {type(creator).__name__}, which is used up after one epoch. "
-            "Pass the function that makes it: `reader`, not `reader()`."
-        )
-    if not isinstance(creator, Iterable):
-        raise TypeError(
-            f"{name} takes a generator function or an iterable, not {type(creator).__name__}."
-        )
-    return creator.__iter__
-
-
-def batched(samples: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
-    samples = iter(samples)
-    while len(batch := list(islice(samples, size))) == size:
-        yield batch
-    if batch and not drop_last:
-        yield batch
+from feedline.reader.feeding.slots import HostBatch, Slot, SlotWarning, State
 
 
 class Source(NamedTuple):
@@ -101,5 +78,21 @@ class Pass:
         # The worker gets a copy of a recipe, so the epoch must be counted on the original.
         state = self.first_state() if self.source.is_recipe or self._opened else None
         close_iterator(self._iterator)
-        source, slots, name = self.source, collator.slots, collator.name
-        yield from stream(lambda: Pass(source, state).batches(Collator(slots, name)), name)
+        batches = stream(
+            partial(_collate_in_worker, self.source, state, collator.slots, collator.name),
+            collator.name,
+        )
+        with relying_on(batches.close, batches.stack):
+            for batch, warned in batches:
+                for slot, messages in zip(collator.slots, warned, strict=True):
+                    for topic, message in messages.items():
+                        slot.warn_once(topic, message)
+                yield batch
+
+
+def _collate_in_worker(
+    source: Source, state: State | None, slots: Sequence[Slot], name: str
+) -> Iterator[tuple[HostBatch, list[dict[str, str]]]]:
+    warnings.simplefilter("ignore", SlotWarning)  # the parent gives them, once for all epochs
+    for batch in Pass(source, state).batches(Collator(slots, name)):
+        yield batch, [slot.warned for slot in slots]

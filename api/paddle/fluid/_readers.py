@@ -1,0 +1,90 @@
+"""What `py_reader`, `PyReader` and `DataLoader.from_generator` have in common."""
+
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+from feedline.program.graph import Program, Variable, default_main_program
+from feedline.reader.feeding import FeedReader, Slot
+from feedline.reader.feeding.slots import State
+from feedline.unsupported import unsupported_names
+
+FeedList = Sequence[Variable | str]
+
+
+def variables_of(feed_list: FeedList | None, program: Program | None = None) -> list[Variable]:
+    if not isinstance(feed_list, list | tuple) or not feed_list:
+        raise TypeError(f"feed_list must be a list of one or more variables, not {feed_list!r}.")
+    block = (program or default_main_program()).global_block()
+    variables = [block.var(each) if isinstance(each, str) else each for each in feed_list]
+    for index, var in enumerate(variables):
+        if not isinstance(var, Variable):
+            raise TypeError(
+                f"feed_list[{index}] is {var!r}. Give a variable from fluid.data, or its name."
+            )
+    return variables
+
+
+def slots_of(variables: Sequence[Variable]) -> list[Slot]:
+    return [Slot(v.name, v.shape, v.numpy_dtype, v.lod_level, v.need_check_feed) for v in variables]
+
+
+class Queue:
+    """`reader.queue`: a view of the current epoch's queue, in batches."""
+
+    def __init__(self, reader: FeedReader) -> None:
+        self._reader = reader
+
+    def size(self) -> int:
+        return self._reader.size()
+
+    def capacity(self) -> int:
+        return self._reader.capacity
+
+    def close(self) -> None:
+        """End the epoch after the batches that are already queued."""
+        if self._reader.started:
+            self._reader.epoch.channel.close()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        unsupported_names("reader.queue")(name)
+
+
+class ReaderFront:
+    """The lifecycle of a FeedReader, under Fluid's names and a few of our own."""
+
+    def __init__(self, reader: FeedReader) -> None:
+        self.feed_reader = reader
+        self.queue = Queue(reader)
+
+    @property
+    def name(self) -> str:
+        return self.feed_reader.name
+
+    def start(self) -> None:
+        """Call the source, and begin to read ahead in the background."""
+        self._check_feeds_program("start")
+        self.feed_reader.start()
+
+    def reset(self) -> None:
+        """Drop the current epoch, wherever it is, so that `start` can begin the next."""
+        self._check_feeds_program("reset")
+        self.feed_reader.reset()
+
+    def epoch(self) -> Iterator[int]:
+        """`for step in reader.epoch(): exe.run(...)` starts, runs every batch and resets.
+
+        The reader is also reset when `break` or an exception leaves the loop.
+        """
+        self._check_feeds_program("epoch")
+        return self.feed_reader.steps()
+
+    def get_state(self) -> State:
+        """Where a Pipeline or DataLoader source stands after the last batch that was consumed."""
+        return self.feed_reader.get_state()
+
+    def set_state(self, state: State) -> None:
+        """Make the next epoch go on from a position that `get_state` gave."""
+        self.feed_reader.set_state(state)
+
+    def _check_feeds_program(self, method: str) -> None:
+        """Raise if batches go to the user's loop, and not straight into a program."""
