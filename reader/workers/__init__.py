@@ -10,9 +10,9 @@ Tasks on persistent workers:
     pool.close()                                 # also by `with`, when dropped, and at exit
 
 `submit` never blocks, so the caller bounds the tasks in flight. Any thread may use the pool, and
-`close()` from another thread ends a wait. A task costs some tens of microseconds: send cheap work
-in chunks. To report one element's failure from inside a chunk, return `Failure.capture(error)`
-and raise its `.error(where)` in the parent.
+a wait ends when another thread calls `close()` or cancels the waiting thread's Epoch. A task costs
+some tens of microseconds: send cheap work in chunks. To report one element's failure from inside a
+chunk, return `Failure.capture(error)` and raise its `.error(where)` in the parent.
 
 A generator in a process of its own:
 

@@ -4,13 +4,14 @@ NumPy and torch are looked up, never imported: a worker that needs neither start
 """
 
 import io
+import marshal
 import mmap
 import os
 import pickle
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -81,6 +82,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if self.codec.in_worker and not self.by_value:
                 return NotImplemented
             return super().reducer_override(value)
+        if kind is CodeType:  # cloudpickle may drop the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
         if kind.__name__ == "Tensor" and kind.__module__ == "torch":
             return _reduce_tensor(value)
         if self.reopen_files and kind.__module__ == "numpy" and hasattr(kind, "strides"):

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Collection
 from typing import Any, Self
 
+from feedline.reader.engine.cancellation import POLL_SECONDS, checkpoint
 from feedline.reader.workers import segments
 from feedline.reader.workers.child import LOAD, RAISED, RETURNED
 from feedline.reader.workers.failures import StallError, WorkerError
@@ -20,7 +21,6 @@ from feedline.reader.workers.link import SHARED_FROM_BYTES
 from feedline.reader.workers.pickling import Codec
 from feedline.reader.workers.process import Worker, stop
 
-_TICK_SECONDS = 0.1
 # After a death, the others get this long to deliver the results that come before the lost one.
 _MOURNING_SECONDS = 1.0
 
@@ -114,8 +114,9 @@ class ProcessPool:
             if expired:
                 raise self._stalled(awaited[0], timeout or 0)
             remaining = deadline - time.monotonic()
-            moved = self._exchange(min(max(remaining, 0), _TICK_SECONDS))
+            moved = self._exchange(min(max(remaining, 0), POLL_SECONDS))
             expired = remaining <= 0 and not moved
+            checkpoint()
 
     def result(self, ticket: int, timeout: float | None = None, label: str = "a task") -> Any:
         """What the task returned, or its exception. `label` names the task in errors."""
@@ -158,7 +159,7 @@ class ProcessPool:
                 return True
             if (remaining := deadline - time.monotonic()) <= 0:
                 break
-            self._exchange(min(remaining, _TICK_SECONDS))
+            self._exchange(min(remaining, POLL_SECONDS))
         return False
 
     def stack(self, worker: int) -> str:
@@ -241,7 +242,7 @@ class ProcessPool:
 
     def _stalled(self, worker: Worker, timeout: float) -> StallError:
         message = f"{self.name} timed out after {timeout:g} s waiting for {worker}"
-        if timeout >= _TICK_SECONDS and (stack := worker.stack()):  # a mere poll stays cheap
+        if timeout >= POLL_SECONDS and (stack := worker.stack()):  # a mere poll stays cheap
             message += f", which is at:\n{stack}"
         return StallError(message)
 
