@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.executor.cuda.pinned import as_pinned, pinned_copy, pinned_pool
 from feedline.executor.cuda.runtime import Event, Stream, new_event, require_devices
 from feedline.executor.devices import Array, BatchSource, Device
 from feedline.executor.places import CUDAPlace, Place
@@ -33,6 +34,7 @@ class CudaDevice:
         with cupy.cuda.Device(self.id):
             self.stream: Stream = cupy.cuda.Stream(non_blocking=True)
             self.copy_stream: Stream = cupy.cuda.Stream(non_blocking=True)
+        self.pinned_pool = pinned_pool(self.id)
         self._in_flight: deque[tuple[Event, NDArray[Any]]] = deque()
         self._in_flight_bytes = 0
         self._in_flight_lock = threading.Lock()
@@ -44,20 +46,19 @@ class CudaDevice:
             yield
 
     def upload(self, host: NDArray[Any]) -> Array:
-        import cupyx
-
         with self.active():
-            pinned = cupyx.empty_pinned(host.shape, host.dtype)
-        np.copyto(pinned, host)
-        return self.upload_pinned(pinned)
+            return self._send(pinned_copy(host))
 
-    def upload_pinned(self, pinned: NDArray[Any]) -> Array:
-        """Like `upload`, straight from contiguous pinned memory that nobody will write again."""
+    def upload_collated(self, host: NDArray[Any]) -> Array:
+        """`upload` for a reader's batch. Nobody writes to that, so it is read where it lies."""
         with self.active():
-            array = self.xp.empty(pinned.shape, pinned.dtype)
-            if pinned.size:
-                array.set(pinned, stream=self.stream)
-                self._hold(pinned)
+            return self._send(as_pinned(host))
+
+    def _send(self, pinned: NDArray[Any]) -> Array:
+        array = self.xp.empty(pinned.shape, pinned.dtype)
+        if pinned.size:
+            array.set(pinned, stream=self.stream)
+            self._hold(pinned)
         return array
 
     def _hold(self, pinned: NDArray[Any]) -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import sys
 import threading
+import traceback
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -83,11 +84,12 @@ class Machine:
     def __init__(self, device_count):
         self.device_count = device_count
         self.violations = []
-        self.omitted = set()  # sites whose waits, records and syncs do nothing
+        self.omitted = set()  # lines beneath which waits, records and syncs do nothing
         self.local = threading.local()
         self.host = {}
         self.transfers = []  # copies to or from the host that it has not waited for
         self.logs = []
+        self.logged = threading.Condition(LOCK)
         self.ptrs = itertools.count(0x100, 0x10)
         self.null = [Timeline(device, 0, blocking=True) for device in range(device_count)]
         self.timelines = list(self.null)
@@ -115,12 +117,20 @@ class Machine:
     def note(self, kind, name, timeline=None):
         clock = timeline and dict(timeline.clock)
         operation = Operation(kind, name, call_site(), threading.get_ident(), timeline, clock)
-        for log in self.logs:
-            log.append(operation)
+        with LOCK:
+            for log in self.logs:
+                log.append(operation)
+            self.logged.notify_all()
         return operation
 
+    def wait_until(self, condition):
+        """Block until other threads have issued the operations that make `condition()` true."""
+        with LOCK:
+            assert self.logged.wait_for(condition, timeout=20)
+
     def is_omitted(self):
-        return bool(self.omitted) and call_site() in self.omitted
+        stack = traceback.walk_stack(None) if self.omitted else ()
+        return any(Site(frame.f_code.co_filename, line) in self.omitted for frame, line in stack)
 
     def catch_up(self, timeline):
         """Order `timeline` after what the host has seen finish, and after the legacy stream."""

@@ -86,10 +86,11 @@ def alloc(size):
     return MemoryPointer(Memory(size), 0)
 
 
+@like("cupy.cuda.PinnedMemory")
 class PinnedMemory(bytearray):
-    """CuPy's pinned pool hands a dropped block out again at once, whatever is in flight."""
+    """Once dropped, it is freed or handed out again at once, whatever is in flight."""
 
-    def __init__(self, size):
+    def __init__(self, size, flags=0):
         super().__init__(size)
         self.machine, self.transfers = current(), []
         self.start = address(np.frombuffer(self, np.uint8))
@@ -100,6 +101,11 @@ class PinnedMemory(bytearray):
     def __del__(self):
         for transfer in self.transfers:
             self.machine.violation(f"pinned memory was dropped during {transfer.operation}")
+
+
+@like("cupy.cuda.PinnedMemoryPointer")
+def PinnedMemoryPointer(mem, offset):
+    return memoryview(mem)[offset:]
 
 
 @like("cupyx.empty_pinned")

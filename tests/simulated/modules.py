@@ -19,9 +19,12 @@ CONTENTS = {
     "cupy.cuda": {
         **members(streams, "Device Event ExternalStream Stream"),
         **members(streams, "get_current_stream get_elapsed_time"),
-        **members(memory, "MemoryPointer alloc"),
+        **members(memory, "MemoryPointer PinnedMemory PinnedMemoryPointer alloc"),
     },
-    "cupy.cuda.runtime": members(streams, "CUDARuntimeError getDeviceCount getDeviceProperties"),
+    "cupy.cuda.runtime": {
+        **members(streams, "CUDARuntimeError getDeviceCount getDeviceProperties"),
+        "hostAllocPortable": 1,
+    },
     "cupy.lib": {},
     "cupy.lib.stride_tricks": members(functions, "as_strided sliding_window_view"),
     "cupy.random": members(functions, "Generator default_rng"),

@@ -1,0 +1,1 @@
+"""Uploading the next batch while the GPU computes on this one."""
