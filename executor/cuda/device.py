@@ -80,22 +80,35 @@ class CudaDevice:
             host: NDArray[Any] = array.get(stream=self.stream, order="C")
         return host
 
+    def adopt(self, array: Array) -> Array:
+        """A copy, since the user may rewrite or drop theirs while our kernels are still queued."""
+        owner = open_cuda_device(CUDAPlace(array.device.id))
+        theirs = self.xp.cuda.get_current_stream(owner.id)
+        with self.active():
+            copy = self.xp.empty(array.shape, array.dtype)
+        self._copy_across(copy, array, owner, theirs)
+        return copy
+
     def write(self, target: Array, source: Array, owner: Device) -> None:
-        if not isinstance(owner, CudaDevice):
-            source, owner = self.upload(source), self
-        if owner is self:
-            with self.active():
-                self.xp.copyto(target, source)
+        if isinstance(owner, CudaDevice) and owner is not self:
+            self._copy_across(target, source, owner, owner.stream)
             return
-        with owner.active():
+        with self.active():
+            self.xp.copyto(target, source if owner is self else self.upload(source))
+
+    def _copy_across(
+        self, target: Array, source: Array, owner: "CudaDevice", stream: Stream
+    ) -> None:
+        """Copy on our stream, at the point that `stream`, which uses `source`, has reached."""
+        with owner.active(stream):
             source = source if source.flags.c_contiguous else source.copy()
-            written = owner.stream.record(new_event())
+            written = stream.record(new_event())
         with self.active():
             self.stream.wait_event(written)
             self.xp.copyto(target, source)
             copied = self.stream.record(new_event())
-        with owner.active():
-            owner.stream.wait_event(copied)  # or its next kernel could overwrite `source`
+        with owner.active(stream):
+            stream.wait_event(copied)  # or its next kernel could overwrite `source`
 
     def uniform(self, out: Array) -> None:
         with self.active():

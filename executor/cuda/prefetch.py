@@ -90,7 +90,8 @@ class DevicePrefetcher:
     def _start(self) -> Epoch[_Staged]:
         iterator, self._iterator = self._iterator, None
         self._state = _state_of(iterator)
-        self._buffer = self._device and DoubleBuffer(self._device, self._stream)
+        if self._device:
+            self._buffer = DoubleBuffer(self._device, self._stream)
         self._epoch = Epoch(partial(_stage, iterator, self._buffer), 2, "prefetch_to_device")
         return self._epoch
 

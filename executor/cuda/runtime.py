@@ -2,7 +2,8 @@
 
 from typing import Any
 
-Stream = Event = Any  # CuPy's, which has no type stubs
+Stream = Any  # CuPy has no type stubs
+Event = Any
 
 _USE_CPU = "To run without a GPU, use fluid.CPUPlace()."
 

@@ -1,5 +1,6 @@
 """Holds each call on the fake to the signature of the real CuPy, where that is installed."""
 
+import contextlib
 import functools
 import inspect
 import re
@@ -11,6 +12,8 @@ except ImportError:
     REAL = {}
 else:
     REAL = {"cupy": cupy, "cupyx": cupyx}
+    with contextlib.suppress(ImportError):
+        _ = cupy.random.Generator  # imported lazily, which cannot be done once the fake is in place
 
 # Keywords that the oldest supported CuPy, 13.6, does not have.
 TOO_NEW = {

@@ -60,6 +60,14 @@ def test_write_is_in_order_with_both_devices(cuda, ids):
     assert device.download(target).tolist() == [[0, 2, 4], [1, 3, 5]]
 
 
+def test_a_users_array_may_be_rewritten_once_adopted(cuda):
+    (device,) = open_devices(cuda, cuda.device_count - 1)
+    theirs = device.xp.arange(4)
+    ours = device.adopt(theirs[::2]), device.adopt(theirs)
+    theirs.fill(0)
+    assert [device.download(array).tolist() for array in ours] == [[0, 2], [0, 1, 2, 3]]
+
+
 def test_uniform_draws_afresh(cuda):
     (device,) = open_devices(cuda, cuda.device_count - 1)
     out, draws = device.upload(np.zeros(4000, "float32")), []

@@ -80,7 +80,7 @@ def test_with_nothing_removed_there_is_no_race():
     assert violations_without([]) == []
 
 
-OWNERS = double_buffer, source, prefetch_module, CudaDevice.write, CudaDevice._hold
+OWNERS = double_buffer, source, prefetch_module, CudaDevice._copy_across, CudaDevice._hold
 
 
 @pytest.mark.parametrize("site", list(ordering_lines(*OWNERS)))
