@@ -150,7 +150,7 @@ def _map_on_threads(
     capacity: int,
     ordered: bool,
 ) -> Iterator[Any]:
-    """Each thread queues its own results, and signs up in `turns` once for each, and for its end."""
+    """Each thread queues its own results, and signs `turns` once for each and once at its end."""
     inputs = Epoch(source, capacity, "xmap_readers")
     turns: Channel[int] = Channel(sys.maxsize)
     taking = threading.Lock()

@@ -44,6 +44,8 @@ class Epoch(Generic[T]):
         try:
             return self.channel.get(timeout)
         except Stalled:
+            if self.channel.failed:  # a wait inside the source timed out, not this one
+                raise
             raise self._timeout_error(timeout) from None
 
     def wait_for_total(self, total: int, timeout: float | None = None) -> bool:

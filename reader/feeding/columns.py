@@ -20,7 +20,7 @@ def own_copy(array: NDArray[Any], dtype: np.dtype[Any], pool: BufferPool) -> NDA
         np.copyto(out, array, casting="unsafe")
         return out
     if array.dtype == dtype and array.flags.c_contiguous:
-        return np.ndarray(array.shape, dtype, _join([array.data]))  # keeps the GIL: see Column
+        return np.ndarray(array.shape, dtype, _join([array]))  # keeps the GIL: see Column
     return array.astype(dtype, order="C")
 
 

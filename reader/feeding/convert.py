@@ -106,8 +106,11 @@ def fit_shape(slot: Slot, found: Shape, from_samples: bool) -> Shape:
     if not slot.strict and not (can_reshape and from_samples):
         slot.warn_once("shape", f"was given shape {list(found)}, which is passed on as it is.")
         return found
+    what = "a batch"
+    if from_samples and declared[0] < 0:
+        what, declared, found = "items" if slot.lod_level else "a sample", declared[1:], found[1:]
     raise Misfit(
-        f"found rows of shape {list(found[1:])}, making a batch of shape {list(found)}. "
+        f"expected {what} of shape {list(declared)}, found shape {list(found)}. "
         "Reshape the data, or declare the shape that it has."
     )
 
