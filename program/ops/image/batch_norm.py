@@ -1,0 +1,64 @@
+"""Batch normalisation."""
+
+from collections.abc import Sequence
+
+from feedline.program.ops.base import Array, Context, Op, Spec
+
+
+class BatchNorm(
+    Op, type="batch_norm", inputs="X Scale Bias Mean Variance", outputs="Y MeanOut VarianceOut"
+):
+    momentum: float = 0.9
+    epsilon: float = 1e-5
+    is_test: bool = False
+    use_global_stats: bool = False
+    data_layout: str = "NCHW"
+
+    def channel_axis(self, rank: int) -> int:
+        if not 2 <= rank <= 5:
+            raise ValueError(f"the input must have 2 to 5 dimensions, not {rank}")
+        return rank - 1 if self.data_layout == "NHWC" else 1
+
+    @property
+    def _learns(self) -> bool:
+        return not (self.is_test or self.use_global_stats)
+
+    def infer(
+        self, x: Spec, scale: Spec, bias: Spec, mean: Spec, variance: Spec
+    ) -> tuple[Spec, ...]:
+        if (channels := x.shape[self.channel_axis(len(x.shape))]) not in (-1, *scale.shape):
+            raise ValueError(
+                f"the input has {channels} channels, but the layer has {scale.shape[0]}"
+            )
+        return x, mean, variance
+
+    def compute(
+        self, ctx: Context, x: Array, scale: Array, bias: Array, mean: Array, variance: Array
+    ) -> Array:
+        channel = self.channel_axis(x.ndim)
+        others = tuple(axis for axis in range(x.ndim) if axis != channel)
+        wide = [size if axis == channel else 1 for axis, size in enumerate(x.shape)]
+        centre = x.mean(others) if self._learns else mean
+        centred = x - centre.reshape(wide)
+        spread = (centred * centred).mean(others) if self._learns else variance
+        inverse_std = 1 / ctx.xp.sqrt(spread + self.epsilon)
+        y = centred * (scale * inverse_std).reshape(wide) + bias.reshape(wide)
+        if self._learns:
+            for moving, current in ((mean, centre), (variance, spread)):
+                moving *= self.momentum
+                moving += current * (1 - self.momentum)
+        ctx.saved = centred, inverse_std, others, wide
+        return y, mean, variance
+
+    def grad(self, ctx: Context, dy: Array, y: Array, x: Array, scale: Array, *_: Array) -> Array:
+        centred, inverse_std, others, wide = ctx.saved
+        dbias = dy.sum(others)
+        dscale = (dy * centred).sum(others) * inverse_std
+        if self._learns:  # the batch's own mean and variance depend on x too
+            count = x.size // scale.size
+            slope, level = dscale * inverse_std / count, dbias / count
+            dy = dy - centred * slope.reshape(wide) - level.reshape(wide)
+        return dy * (scale * inverse_std).reshape(wide), dscale, dbias
+
+    def grad_slots(self) -> Sequence[int]:
+        return 0, 1, 2
