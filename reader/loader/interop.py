@@ -1,0 +1,23 @@
+"""Recognises torch's objects without importing torch."""
+
+
+def torch_base(value: object, name: str) -> type | None:
+    """The class of torch with this name that `value` is an instance of, if there is one."""
+    for kind in type(value).__mro__:
+        if kind.__name__ == name and kind.__module__.partition(".")[0] == "torch":
+            return kind
+    return None
+
+
+def is_iterable_style(dataset: object) -> bool:
+    """torch's IterableDataset inherits a `__getitem__`, so that method alone does not tell."""
+    if torch_base(dataset, "IterableDataset"):
+        return True
+    inherited = getattr(torch_base(dataset, "Dataset"), "__getitem__", None)
+    if getattr(type(dataset), "__getitem__", None) is not inherited:
+        return False
+    if not hasattr(dataset, "__iter__"):
+        raise TypeError(
+            f"A dataset needs __getitem__ or __iter__, and {type(dataset).__name__} has neither."
+        )
+    return True

@@ -1,0 +1,156 @@
+"""The DataLoader's arguments, and which iterator they call for."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from feedline.reader.engine.channel import check_capacity
+from feedline.reader.loader import iterators
+from feedline.reader.loader.collate import default_collate, default_convert
+from feedline.reader.loader.crew import Crew
+from feedline.reader.loader.interop import is_iterable_style
+from feedline.reader.loader.samplers import (
+    BatchSampler,
+    RandomSampler,
+    SequentialSampler,
+    check_batch_size,
+    count_batches,
+)
+from feedline.reader.loader.seeding import Seeds
+
+# The samplers were built from these, so a change would have no effect.
+_FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "generator"})
+
+
+class DataLoader:
+    """Batches of NumPy arrays from a map-style or an iterable dataset, with torch's arguments.
+
+    `iter(loader)` is one epoch, and has `get_state()` and `set_state(state)`. `pin_memory`,
+    `pin_memory_device` and `multiprocessing_context` are accepted and have no effect:
+    `prefetch_to_device` pins what it uploads, and workers are always fresh interpreters.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: object = None,
+        generator: Any = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
+        _check_batching(batch_size, shuffle, sampler, batch_sampler, drop_last)
+        self.seeds = Seeds(generator, dataset)
+        if is_iterable_style(dataset):
+            if shuffle or sampler is not None or batch_sampler is not None:
+                raise ValueError(
+                    f"{type(dataset).__name__} is an iterable dataset, which decides its own "
+                    "order. Leave out shuffle, sampler and batch_sampler, or give it __getitem__."
+                )
+        elif batch_sampler is not None:
+            batch_size = None
+        else:
+            if sampler is None:
+                sampler = self._default_sampler(dataset, shuffle)
+            if batch_size is not None:
+                batch_sampler = BatchSampler(sampler, batch_size, bool(drop_last))
+        batched = batch_size is not None or batch_sampler is not None
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.sampler = sampler
+        self.batch_sampler = batch_sampler
+        self.drop_last = drop_last
+        self.generator = generator
+        self.collate_fn = collate_fn or (default_collate if batched else default_convert)
+        self.num_workers = num_workers
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self.prefetch_factor = (prefetch_factor or 2) if num_workers else None
+        self.persistent_workers = bool(persistent_workers)
+        self.in_order = in_order
+        self.pin_memory = pin_memory
+        self.crew = Crew()
+        self._warned = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and hasattr(self, "crew"):
+            raise ValueError(f"{name} cannot change once a DataLoader is built. Build another.")
+        super().__setattr__(name, value)
+
+    @property
+    def index_sampler(self) -> Any:
+        """What gives each step its index or indices. An iterable dataset has none."""
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
+
+    def __len__(self) -> int:
+        if self.index_sampler is not None:
+            return len(self.index_sampler)
+        return count_batches(self.dataset, self.batch_size or 1, self.drop_last)
+
+    def __iter__(self) -> iterators.LoaderIterator:
+        if self.index_sampler is None:
+            if self.num_workers:
+                return iterators.ParallelWalkIterator(self)
+            return iterators.WalkIterator(self)
+        if self.num_workers:
+            return iterators.ParallelMapIterator(self)
+        return iterators.MapIterator(self)
+
+    def warn_of_duplicates(self) -> None:
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"Each of {self.num_workers} workers iterates its own copy of "
+                f"{type(self.dataset).__name__}, which never calls get_worker_info(), so samples "
+                "may be duplicated. Split the work by get_worker_info().id, or use a Pipeline.",
+                stacklevel=3,
+            )
+
+    def _default_sampler(self, dataset: Any, shuffle: bool | None) -> Iterable[int]:
+        if not hasattr(dataset, "__len__"):
+            raise TypeError(f"{type(dataset).__name__} has no __len__. Add one, or pass a sampler.")
+        if not shuffle:
+            return SequentialSampler(dataset)
+        sampler = RandomSampler(dataset)
+        sampler.seeds = self.seeds
+        return sampler
+
+
+def _check_workers(count: int, timeout: float, prefetch: int | None, persistent: bool) -> None:
+    if count < 0 or timeout < 0:
+        raise ValueError(f"num_workers and timeout must be 0 or more, not {count} and {timeout}.")
+    if prefetch is not None:
+        check_capacity(prefetch, "prefetch_factor")
+    options = {"timeout": timeout, "prefetch_factor": prefetch, "persistent_workers": persistent}
+    for name, value in options.items():
+        if value and not count:
+            raise ValueError(f"{name} is about worker processes. Set num_workers, or leave it out.")
+
+
+def _check_batching(
+    size: int | None, shuffle: bool | None, sampler: object, batch_sampler: object, drop_last: bool
+) -> None:
+    if sampler is not None and shuffle:
+        raise ValueError("sampler and shuffle both decide the order. Pass only one of them.")
+    if batch_sampler is not None and (size != 1 or shuffle or sampler is not None or drop_last):
+        raise ValueError(
+            "batch_sampler decides the batches alone. Leave out batch_size, shuffle, sampler "
+            "and drop_last."
+        )
+    if size is not None:
+        check_batch_size(size)
+    elif drop_last:
+        raise ValueError("batch_size=None makes no batches, so drop_last has nothing to drop.")
