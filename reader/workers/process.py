@@ -67,8 +67,8 @@ class Worker:
         return f"worker {self.index} (pid {self.process.pid})"
 
     def prepare(self) -> None:
-        steps = [partial(ranks.set_group, ranks.current()), *BOOTSTRAP]
-        self.send(PREPARE, self.codec.encode(partial(_prepare, sys.argv, steps)))
+        preparation = partial(_prepare, sys.argv, ranks.current(), BOOTSTRAP)
+        self.send(PREPARE, self.codec.encode(preparation))
 
     def send(self, tag: int, parts: Sequence[memoryview]) -> None:
         with contextlib.suppress(ConnectionError):  # reading finds the death, after the last answer
@@ -135,9 +135,10 @@ def _launch(descriptors: list[int]) -> "subprocess.Popen[bytes]":
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _prepare(argv: list[str], steps: list[Callable[[], object]]) -> None:
+def _prepare(argv: list[str], group: ranks.Ranks, steps: list[Callable[[], object]]) -> None:
     sys.argv[:] = argv
-    BOOTSTRAP[:] = steps[1:]  # for workers of its own
+    ranks.set_group(group)
+    BOOTSTRAP[:] = steps  # for workers of its own
     for step in steps:
         step()
 
