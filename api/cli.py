@@ -35,6 +35,17 @@ def _parser() -> argparse.ArgumentParser:
         "command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
     )
     run.set_defaults(action=_run, fail=run.error)
+
+    check = commands.add_parser(
+        "check",
+        help="list what a project uses and feedline lacks",
+        description="List the unsupported Paddle names and ops, and the names that NumPy has "
+        "removed, without running anything. Exits with 1 if there are any.",
+    )
+    check.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a script, notebook, saved model or folder"
+    )
+    check.set_defaults(action=_check, fail=check.error)
     return parser
 
 
@@ -49,3 +60,15 @@ def _run(options: argparse.Namespace) -> int:
     except script.ScriptNotFoundError as error:
         options.fail(str(error))
     return 0
+
+
+def _check(options: argparse.Namespace) -> int:
+    from pathlib import Path
+
+    from feedline.check import report
+
+    try:
+        findings = report([Path(path) for path in options.paths])
+    except FileNotFoundError as error:
+        options.fail(str(error))
+    return 1 if findings else 0

@@ -1,8 +1,11 @@
-"""The error of every checkpoint parser."""
+"""The errors of saving and loading."""
+
+from feedline.program.errors import EnforceNotMet
 
 
-class CheckpointError(ValueError, RuntimeError):
-    """A saved file is damaged or does not fit the program.
+class CheckpointError(EnforceNotMet):
+    """A saved file is damaged or does not fit the program."""
 
-    Paddle raises RuntimeError for a mismatch, and scripts catch that.
-    """
+
+class MissingFileError(CheckpointError, FileNotFoundError):
+    """A file of a checkpoint is not there."""

@@ -53,9 +53,23 @@ def parse(name: str, content: bytes) -> Any:
     from google.protobuf.message import DecodeError
 
     try:
-        return _classes()[name].FromString(content)
+        decoded = _classes()[name].FromString(content)
     except DecodeError:
         raise ValueError(f"its {name} cannot be decoded") from None
+    _check_text(decoded)
+    return decoded
+
+
+def _check_text(decoded: Any) -> None:
+    """For a string that is not UTF-8, protobuf hands out bytes where its callers expect str."""
+    for field, value in decoded.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                _check_text(part)
+        elif field.type == field.TYPE_STRING:
+            for text in [value] if isinstance(value, str | bytes) else value:
+                if isinstance(text, bytes):
+                    raise ValueError(f"its {field.name} {text!r:.40} is not text")
 
 
 @functools.cache

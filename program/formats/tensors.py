@@ -21,14 +21,14 @@ from feedline.program.formats.errors import CheckpointError
 _VERSION = 0
 
 
-class StoredTensor(NamedTuple):
+class TensorRecord(NamedTuple):
     """A variable's value, with the offsets of its sequences."""
 
     array: NDArray[Any]
     lod: Sequence[Sequence[int]] = ()
 
 
-def write_tensors(tensors: Iterable[StoredTensor], file: BinaryIO) -> None:
+def write_tensors(tensors: Iterable[TensorRecord], file: BinaryIO) -> None:
     """Write one record for each tensor."""
     for array, lod in tensors:
         file.write(struct.pack("<IQ", _VERSION, len(lod)))
@@ -40,7 +40,7 @@ def write_tensors(tensors: Iterable[StoredTensor], file: BinaryIO) -> None:
         file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel().data)
 
 
-def read_tensors(file: BinaryIO, names: Sequence[str], origin: str) -> dict[str, StoredTensor]:
+def read_tensors(file: BinaryIO, names: Sequence[str], origin: str) -> dict[str, TensorRecord]:
     """Read a file that holds exactly one record for each of `names`, in that order."""
     cursor = _Cursor(file)
     tensors = {}
@@ -84,7 +84,7 @@ class _Cursor:
             raise ValueError("it does not start as a Paddle 1.x tensor does")
 
 
-def _read_record(cursor: _Cursor) -> StoredTensor:
+def _read_record(cursor: _Cursor) -> TensorRecord:
     cursor.check_version()
     lod = tuple(_read_offsets(cursor) for _ in range(cursor.number("<Q", "header")))
     cursor.check_version()
@@ -96,7 +96,7 @@ def _read_record(cursor: _Cursor) -> StoredTensor:
         raise ValueError(f"its LoD does not fit the shape {shape}")
     content = cursor.take(math.prod(shape) * dtype.itemsize, f"{dtype} values of shape {shape}")
     values = np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype)
-    return StoredTensor(values.reshape(shape), lod)
+    return TensorRecord(values.reshape(shape), lod)
 
 
 def _read_offsets(cursor: _Cursor) -> tuple[int, ...]:

@@ -1,0 +1,122 @@
+"""Chooses a program's variables, and moves their values out of and into the global scope."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline.executor.compiled import CompiledProgram
+from feedline.executor.executor import Executor
+from feedline.executor.places import Place
+from feedline.executor.scope import global_scope
+from feedline.program.formats.errors import CheckpointError
+from feedline.program.formats.tensors import TensorRecord
+from feedline.program.graph import Parameter, Program, Variable, default_main_program
+from feedline.program.ops.base import agree
+
+AnyProgram = Program | CompiledProgram | None
+Predicate = Callable[[Variable], object]
+
+
+class Loaded(NamedTuple):
+    """A value that has been read but not yet put in the scope."""
+
+    record: TensorRecord
+    origin: str
+
+
+def is_parameter(var: Variable) -> bool:
+    """Whether `var` is a parameter, trainable or not."""
+    return isinstance(var, Parameter)
+
+
+def is_persistable(var: Variable) -> bool:
+    """Whether `var` keeps its value between runs."""
+    return var.persistable
+
+
+def is_belong_to_optimizer(var: Variable) -> bool:
+    """Whether `var` is training state other than a parameter, which `save` puts in `.pdopt`."""
+    return var.persistable and not (is_parameter(var) or var.need_check_feed)
+
+
+def get_program_parameter(program: Program) -> list[Variable]:
+    """Return a program's parameters."""
+    return select(program, is_parameter)
+
+
+def get_program_persistable_vars(program: Program) -> list[Variable]:
+    """Return a program's parameters and other state."""
+    return select(program, is_persistable)
+
+
+def program_of(program: AnyProgram) -> Program:
+    if isinstance(program, CompiledProgram):
+        return program._program
+    if program is not None and not isinstance(program, Program):
+        raise TypeError(f"Expected a fluid.Program, not {program!r}.")
+    return program or default_main_program()
+
+
+def place_of(executor: Executor) -> Place:
+    if not isinstance(executor, Executor):
+        raise TypeError(f"executor must be a fluid.Executor, not {executor!r}.")
+    return executor.place
+
+
+def select(
+    program: AnyProgram, predicate: Predicate | None, given: Iterable[Variable] | None = None
+) -> list[Variable]:
+    """The variables `given`, or else those of the program that the predicate accepts."""
+    if given is None:
+        return list(filter(predicate, program_of(program).list_vars()))
+    variables = list(given)
+    for var in variables:
+        if not isinstance(var, Variable):
+            raise TypeError(
+                f"Expected Variables, not {var!r}. Use program.global_block().var(name)."
+            )
+    return variables
+
+
+def collect(variables: Iterable[Variable]) -> dict[str, TensorRecord]:
+    """Host copies of the variables' values."""
+    records = {}
+    for var in variables:
+        tensor = global_scope().find_var(var.name)
+        if tensor is None or tensor.array is None:
+            raise RuntimeError(
+                f"Cannot save {var.name!r}: it has no value in the global scope.\n"
+                "  Fix: run the startup program first, and save under the same scope_guard. "
+                "Only persistable variables keep a value."
+            )
+        records[var.name] = TensorRecord(np.asarray(tensor), tensor.offsets)
+    return records
+
+
+def restore(variables: list[Variable], values: Mapping[str, Loaded], place: Place | None) -> None:
+    """Set all the variables, or none. Those that the scope lacks are made on `place`."""
+    scope = global_scope()
+    for var in variables:
+        _check_fit(var, values[var.name])
+        if place is None and scope.find_var(var.name) is None:
+            raise RuntimeError(
+                f"Cannot set {var.name!r}: it is not in the global scope.\n"
+                "  Fix: run the startup program first."
+            )
+    for var in variables:
+        array, lod = values[var.name].record
+        tensor = scope.find_var(var.name) or scope.var(var.name)
+        tensor.set(array, place)
+        tensor.set_lod(lod)
+
+
+def _check_fit(var: Variable, value: Loaded) -> None:
+    array = value.record.array
+    if var.shape and not (agree(var.shape, array.shape) and var.numpy_dtype == array.dtype):
+        raise CheckpointError(
+            f"{value.origin} has {var.name!r} as {array.dtype}{list(array.shape)}, but the program "
+            f"has it as {var.numpy_dtype}{list(var.shape)}. Nothing was loaded.\n"
+            "  Fix: build the network as it was when saved, or leave this variable out.\n"
+            f"  It was created at {var.origin}"
+        )

@@ -1,0 +1,99 @@
+"""What Paddle's saved ops have beyond ours. Types, slots and attributes are otherwise the same."""
+
+from typing import Any
+
+# Types that compute the same as another. Older versions wrote the first five.
+SYNONYMS = {
+    "flatten": "flatten2",
+    "reshape": "reshape2",
+    "squeeze": "squeeze2",
+    "transpose": "transpose2",
+    "unsqueeze": "unsqueeze2",
+    "cross_entropy2": "cross_entropy",
+    "depthwise_conv2d": "conv2d",
+    "depthwise_conv2d_transpose": "conv2d_transpose",
+}
+
+# Outputs that only Paddle's gradients read, but without which it will not run the op.
+SCRATCH_OUTPUTS = {
+    "batch_norm": ("SavedMean", "SavedVariance"),
+    "cos_sim": ("XNorm", "YNorm"),
+    "dropout": ("Mask",),
+    "flatten2": ("XShape",),
+    "norm": ("Norm",),
+    "reshape2": ("XShape",),
+    "sequence_pool": ("MaxIndex",),
+    "softmax_with_cross_entropy": ("Softmax",),
+    "squeeze2": ("XShape",),
+    "transpose2": ("XShape",),
+    "unsqueeze2": ("XShape",),
+}
+
+# Attributes whose stored type does not follow from their annotation, by the field that holds them.
+WIDE_ATTRIBUTES = {
+    ("arg_max", "axis"): "l",
+    ("assign_value", "fp32_values"): "floats",
+    ("assign_value", "int32_values"): "ints",
+    ("assign_value", "int64_values"): "longs",
+    ("fill_constant", "shape"): "longs",
+    ("gaussian_random", "shape"): "longs",
+    ("lookup_table", "padding_idx"): "l",
+    ("lookup_table_v2", "padding_idx"): "l",
+    ("uniform_random", "shape"): "longs",
+}
+
+# Attributes that cannot change a forward result, on an op of ours that does not declare them.
+_HINTS = frozenset().union(
+    ("op_callstack", "op_device", "op_namescope", "op_role", "op_role_var"),
+    ("use_cudnn", "use_mkldnn", "exhaustive_search", "workspace_size_MB", "force_cpu", "inplace"),
+    ("is_test", "numeric_stable_mode", "infer_flags", "@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@"),
+    ("x_data_format", "y_data_format", "fix_seed", "seed", "str_value"),
+    # These shape the gradient, or say which server holds a table.
+    ("overwrite", "is_sparse", "grad_inplace", "trainer_id", "height_sections", "table_names"),
+    # These tune a fusion or int8 kernel, which a switch in _NEUTRAL or a dtype would turn on.
+    ("fuse_alpha", "fuse_beta", "fuse_brelu_threshold", "use_quantizer", "force_fp32_output"),
+    ("Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_weights", "Scale_x", "Scale_y"),
+    ("scale_out", "scale_x", "scale_y"),
+)
+
+# Attributes that do change results, with the values at which they do not.
+_NEUTRAL: dict[str, tuple[Any, ...]] = {
+    "adaptive": (False,),
+    "allow_out_of_range": (False,),
+    "bool_values": ((),),
+    "contextStride": (1,),
+    "data_format": ("NCHW", "AnyLayout"),
+    "data_layout": ("NCHW", "AnyLayout"),
+    "diag_num": (0,),
+    "diag_step": (0,),
+    "diag_val": (1.0,),
+    "epmap": ((),),
+    "fuse_activation": ("",),
+    "fuse_brelu": (False,),
+    "fuse_relu": (False,),
+    "fuse_relu_before_depthwise_conv": (False,),
+    "fuse_residual_connection": (False,),
+    "fuse_with_relu": (False,),
+    "fused_reshape_Out": ((),),
+    "fused_transpose_Out": ((),),
+    "head_number": (1,),
+    "in_dtype": (-1,),
+    "is_distributed": (False,),
+    "keepdims": (False,),
+    "out_dtype": (-1,),
+    "paddingTrainable": (False,),
+    "padding_algorithm": ("EXPLICIT",),
+    "remote_prefetch": (False,),
+    "trainable_statistics": (False,),
+}
+_NEUTRAL_BY_OP: dict[tuple[str, str], tuple[Any, ...]] = {
+    ("arg_max", "dtype"): (-1, 3),
+    ("one_hot", "dtype"): (5,),
+    ("one_hot_v2", "dtype"): (5,),
+}
+
+
+def has_no_effect(op_type: str, attribute: str, value: Any) -> bool:
+    """Whether an attribute that our op lacks can be dropped without changing its results."""
+    neutral = _NEUTRAL_BY_OP.get((op_type, attribute)) or _NEUTRAL.get(attribute, ())
+    return attribute in _HINTS or value in neutral
