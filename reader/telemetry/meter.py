@@ -1,0 +1,45 @@
+"""Times an iterator from outside, at a cost too small to need switching off."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from time import perf_counter
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_SAMPLES = 500e-6
+
+
+class Meter:
+    """Estimates the time spent inside `next`.
+
+    Slow items are all timed. Of fast ones only a sample is, each standing for the untimed ones
+    before it, and those pass through without running any Python.
+    """
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._items = 0
+        self._began = 0.0
+
+    def watch(self, items: Iterator[T]) -> Iterator[T]:
+        return chain.from_iterable(self._stretches(items))
+
+    def _stretches(self, items: Iterator[T]) -> Iterator[Iterable[T]]:
+        self._began = self._began or perf_counter()
+        untimed = 0
+        while True:
+            start = perf_counter()
+            timed = list(islice(items, 1))
+            end = perf_counter()
+            if not timed:
+                self.seconds += end - start
+                return
+            self.seconds += (end - start) * (1 + untimed)
+            self._items += 1 + untimed
+            yield timed
+            usual = self._items * _SECONDS_BETWEEN_SAMPLES / max(end - self._began, 1e-6)
+            # The clock's low digits vary the stride, which could else keep step with a chunk size.
+            untimed = int(min(usual, self._items / 8) * (0.5 + end * 1e6 % 1))
+            if untimed:
+                yield islice(items, untimed)
