@@ -64,8 +64,8 @@ class _Backward:
         forward = [operator for operator in self.block.ops if operator.role is Role.FORWARD]
         if not any(loss.name in operator.output_arg_names for operator in forward):
             raise ValueError(f"The loss {loss.name!r} is not computed by any op of its program.")
-        one = FillConstant(shape=[1] * len(loss.shape), dtype=loss.dtype, value=1.0)
-        self._draft(one, [], [[loss.name]], forward[-1])
+        one = FillConstant.of([1] * len(loss.shape), loss.dtype, 1)
+        self._draft(one, [[] for _ in one.inputs], [[loss.name]], forward[-1])
         for operator in reversed(forward):
             self._differentiate(operator)
         leaves = {name: self._total(name) for name in list(self.shares)}

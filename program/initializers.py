@@ -24,7 +24,7 @@ class Constant(Initializer):
         self.value = value
 
     def op(self, var: Variable, program_seed: int) -> Op:
-        return fill.FillConstant(shape=var.shape, dtype=var.dtype, value=float(self.value))
+        return fill.FillConstant.of(var.shape, var.dtype, self.value)
 
 
 class Uniform(Initializer):

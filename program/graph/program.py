@@ -139,7 +139,7 @@ class Program:
             self.role = previous
 
     def clone(self, for_test: bool = False) -> "Program":
-        """A copy that shares parameters and readers. With `for_test` it predicts and never trains."""
+        """A copy that shares parameters and readers. With `for_test` it never trains."""
         operators = self._block.ops
         if not for_test:
             return self.with_operators(operators, self._block.vars)

@@ -1,11 +1,14 @@
-"""Fully connected layers."""
+"""Fully connected layers, and what goes between them."""
 
 from collections.abc import Sequence
 
 from feedline.program.graph import Variable
+from feedline.program.initializers import Constant
 from feedline.program.layers.layer import Layer
 from feedline.program.ops.base import product
+from feedline.program.ops.dropout import Dropout
 from feedline.program.ops.math import Mul, Sum
+from feedline.program.ops.norms import LayerNorm
 from feedline.program.param_attr import AttrLike
 
 
@@ -34,3 +37,47 @@ def fc(
         products.append(layer.apply(Mul(x_num_col_dims=num_flatten_dims), x, weight))
     total = products[0] if len(products) == 1 else layer.apply(Sum(), products)
     return layer.activate(layer.add_bias(total, bias_attr, num_flatten_dims), act)
+
+
+def dropout(
+    x: Variable,
+    dropout_prob: float,
+    is_test: bool = False,
+    seed: int | None = None,
+    name: str | None = None,
+    dropout_implementation: str = "downgrade_in_infer",
+) -> Variable:
+    """Zeroes elements in training, and makes up for it at test time or, if asked, in training.
+
+    With a seed, its own or the program's, it drops the same elements on every run, as Paddle does.
+    """
+    layer = Layer("dropout", name)
+    seed = seed or layer.block.program.random_seed or seed
+    op = Dropout(
+        dropout_prob=float(dropout_prob),
+        is_test=bool(is_test),
+        fix_seed=seed is not None,
+        seed=seed or 0,
+        dropout_implementation=dropout_implementation,
+    )
+    return layer.result(op, x)
+
+
+def layer_norm(
+    input: Variable,
+    scale: bool = True,
+    shift: bool = True,
+    begin_norm_axis: int = 1,
+    epsilon: float = 1e-5,
+    param_attr: AttrLike = None,
+    bias_attr: AttrLike = None,
+    act: str | None = None,
+    name: str | None = None,
+) -> Variable:
+    layer = Layer("layer_norm", name)
+    shape = [product(input.shape[begin_norm_axis:])]
+    gain = layer.parameter(param_attr, shape, input.dtype, Constant(1.0)) if scale else None
+    bias = layer.parameter(bias_attr, shape, input.dtype, is_bias=True) if shift else None
+    mean, variance, y = (layer.temporary_name() for _ in range(3))
+    op = LayerNorm(epsilon=float(epsilon), begin_norm_axis=begin_norm_axis)
+    return layer.activate(layer.result(op, input, gain, bias, names=[y, mean, variance]), act)

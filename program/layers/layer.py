@@ -1,12 +1,14 @@
 """What every layer function does: name things, make parameters and apply ops."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from feedline.program import unique_name
 from feedline.program.dtypes import DTypeLike, numpy_dtype
 from feedline.program.errors import op_error, user_origin
 from feedline.program.graph import (
+    Block,
     Parameter,
     Variable,
     default_main_program,
@@ -22,12 +24,17 @@ from feedline.program.param_attr import AttrLike, to_param_attr
 class Layer:
     """One call of a layer function. `kind` is the prefix that Paddle names its variables with."""
 
-    def __init__(self, kind: str, name: str | None = None) -> None:
+    def __init__(self, kind: str, name: str | None = None, block: Block | None = None) -> None:
         self.name = unique_name.generate(kind) if name is None else name
-        self.block = default_main_program().global_block()
+        self.block = block or default_main_program().global_block()
 
-    def apply(self, op: Op, *inputs: Any, out: Any = None, first: bool = False) -> Any:
-        """Add `op` and return its outputs: new variables, except those given in `out`."""
+    def apply(
+        self, op: Op, *inputs: Any, out: Any = None, names: Iterable[str] = (), first: bool = False
+    ) -> Any:
+        """Add `op` and return its outputs: those given in `out`, and new variables for the rest.
+
+        The new ones are called by `names` while those last, and are numbered after that.
+        """
         groups = by_slot(op.inputs, inputs)
         for slot, group in zip(op.inputs, groups, strict=True):
             if not (group or slot.optional) or not all(isinstance(v, Variable) for v in group):
@@ -37,8 +44,9 @@ class Layer:
             specs = op.infer(*as_arguments(op.inputs, [[v.spec for v in g] for g in groups]))
         except ValueError as error:
             raise op_error(op.type, user_origin(), error) from None
+        fresh = itertools.chain(names, iter(self.temporary_name, None))
         made = [
-            given or [self.block.create_var(self.temporary_name(), *spec) for spec in group]
+            given or [self.block.create_var(next(fresh), *spec) for spec in group]
             for given, group in zip(
                 by_slot(op.outputs, out), by_slot(op.outputs, specs), strict=True
             )
@@ -46,6 +54,12 @@ class Layer:
         outputs = tuple(as_arguments(op.outputs, made))
         self.block.append(op, inputs, outputs, first)
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def result(self, op: Op, *inputs: Any, **options: Any) -> Variable:
+        """As `apply`, but return only the first output."""
+        outputs = self.apply(op, *inputs, **options)
+        first: Variable = outputs[0] if len(op.outputs) > 1 else outputs
+        return first
 
     def temporary_name(self) -> str:
         return unique_name.generate(f"{self.name}.tmp")
@@ -84,8 +98,7 @@ class Layer:
         if attr is False:
             return x
         bias = self.parameter(attr, x.shape[start:end], x.dtype, is_bias=True)
-        result: Variable = self.apply(elementwise.Add(axis=start), x, bias)
-        return result
+        return self.result(elementwise.Add(axis=start), x, bias)
 
     def activate(self, x: Variable, act: str | None) -> Variable:
         if act is None:
@@ -95,14 +108,25 @@ class Layer:
             raise NotImplementedError(
                 f"act={act!r} is not supported. Use one of {', '.join(sorted(known))}."
             )
-        result: Variable = self.apply(known[act](), x)
-        return result
+        return self.result(known[act](), x)
 
 
-def apply(op: Op, *inputs: Any, name: str | None = None, act: str | None = None) -> Variable:
-    """A layer that is a single op with a single output, and is named after it."""
-    layer = Layer(op.type.removesuffix("_v2"), name)
-    return layer.activate(layer.apply(op, *inputs), act)
+def apply(
+    op: Op, *inputs: Any, name: str | None = None, act: str | None = None, out: Any = None
+) -> Variable:
+    """A layer that is a single op, is named after it and returns its first output."""
+    layer = Layer(op.type, name)
+    return layer.activate(layer.result(op, *inputs, out=out), act)
+
+
+def detached(var: Variable) -> Variable:
+    var.stop_gradient = True
+    return var
+
+
+def listed(value: Any) -> list[Any]:
+    """An argument that may be one item or several."""
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def initialize(var: Variable, initializer: Initializer) -> None:

@@ -58,6 +58,19 @@ def normal_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
+def require_floats(*specs: Spec) -> None:
+    for spec in specs:
+        if spec.dtype.kind != "f":
+            raise ValueError(
+                f"the input is {spec.dtype}. Convert it with layers.cast(x, 'float32')."
+            )
+
+
+def require_integers(spec: Spec, what: str) -> None:
+    if spec.dtype.kind not in "iu":
+        raise ValueError(f"{what} must be integers, not {spec.dtype}. Declare them as 'int64'.")
+
+
 class Machine(Protocol):
     """What a kernel can ask of the place that it runs on."""
 
@@ -95,7 +108,7 @@ class Context:
 
 
 class Slot(NamedTuple):
-    """An argument of an op, declared as "X", "X?" (may be None) or "X*" (a list)."""
+    """An argument of an op, declared as "X", "X?" (may be None), "X*" (a list) or "X*?"."""
 
     name: str
     optional: bool
@@ -103,7 +116,7 @@ class Slot(NamedTuple):
 
     @classmethod
     def parse(cls, words: str) -> tuple["Slot", ...]:
-        return tuple(cls(w.rstrip("?*"), w.endswith("?"), w.endswith("*")) for w in words.split())
+        return tuple(cls(w.rstrip("?*"), "?" in w, "*" in w) for w in words.split())
 
 
 class IndexRange(NamedTuple):
@@ -123,7 +136,7 @@ class Op:
 
     Types, slots and attributes have Paddle's names, so a saved model loads as it is. The methods
     take one argument per input slot and return one result per output slot, or the bare result
-    if there is only one.
+    if there is only one. `compute` leaves out trailing outputs that hold no values (XShape).
     """
 
     type: ClassVar[str]

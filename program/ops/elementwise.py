@@ -1,6 +1,6 @@
 """Arithmetic on two arrays, with Paddle's rule for broadcasting."""
 
-from feedline.program.ops.base import Array, Context, Op, Shape, Spec
+from feedline.program.ops.base import Array, Context, Op, Shape, Spec, require_integers
 from feedline.program.ops.math import same_dtype
 
 
@@ -70,3 +70,81 @@ class Elementwise(Broadcasting):
 class Add(Elementwise, type="elementwise_add"):
     def apply(self, ctx: Context, x: Array, y: Array) -> Array:
         return x + y
+
+
+class Subtract(Elementwise, type="elementwise_sub"):
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return x - y
+
+    def dy(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return -dout
+
+
+class Multiply(Elementwise, type="elementwise_mul"):
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return x * y
+
+    def dx(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return dout * y
+
+    def dy(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return dout * x
+
+
+def _quotient(ctx: Context, x: Array, y: Array) -> Array:
+    """Division as in C++, where a quotient of integers is rounded towards zero."""
+    return x / y if x.dtype.kind == "f" else (x - ctx.xp.fmod(x, y)) // y
+
+
+class Divide(Elementwise, type="elementwise_div"):
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return _quotient(ctx, x, y)
+
+    def dx(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return dout / y
+
+    def dy(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return -dout * out / y
+
+
+class FloorDivide(Broadcasting, type="elementwise_floordiv"):
+    def infer(self, x: Spec, y: Spec) -> Spec:
+        require_integers(x, "the inputs")
+        return super().infer(x, y)
+
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return _quotient(ctx, x, y)  # despite its name
+
+
+class Modulo(Broadcasting, type="elementwise_mod"):
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return x % y
+
+
+class Power(Elementwise, type="elementwise_pow"):
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return x**y
+
+    def dx(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return dout * y * x ** (y - 1)
+
+    def dy(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return dout * out * ctx.xp.log(x)
+
+
+class Maximum(Elementwise, type="elementwise_max"):
+    """In a tie the gradient goes to y."""
+
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return ctx.xp.maximum(x, y)
+
+    def dx(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return dout * (out != y)
+
+    def dy(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
+        return dout * (out == y)
+
+
+class Minimum(Maximum, type="elementwise_min"):
+    def apply(self, ctx: Context, x: Array, y: Array) -> Array:
+        return ctx.xp.minimum(x, y)

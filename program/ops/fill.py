@@ -1,13 +1,19 @@
 """Ops that make values from nothing: constants and random draws."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.program.dtypes import VarType, numpy_dtype, var_type
-from feedline.program.ops.base import Array, Context, Op, Spec
+from feedline.program.dtypes import DTypeLike, VarType, numpy_dtype, var_type
+from feedline.program.ops.base import Array, Context, Op, Shape, Spec, normal_axis
+from feedline.program.ops.sizes import actual_sizes, known_sizes
+
+
+def _require_known(shape: Sequence[int]) -> None:
+    if any(size < 0 for size in shape):
+        raise ValueError(f"every size must be known, but the shape is {list(shape)}")
 
 
 class Source(Op, inputs=""):
@@ -15,16 +21,72 @@ class Source(Op, inputs=""):
     dtype: int = VarType.FP32
 
     def infer(self) -> Spec:
-        if any(size < 0 for size in self.shape):
-            raise ValueError(f"every size must be known, but the shape is {list(self.shape)}")
+        _require_known(self.shape)
         return Spec(tuple(self.shape), numpy_dtype(self.dtype))
 
 
-class FillConstant(Source, type="fill_constant"):
+class Filled(Op):
+    shape: Sequence[int] = ()
+    dtype: int = VarType.FP32
+    value: float = 0.0
+    str_value: str = ""  # a saved `value` is only a float32
+
+    @classmethod
+    def of(cls, shape: Sequence[int], dtype: DTypeLike, value: float, **attrs: int) -> Self:
+        exact = str(int(value) if numpy_dtype(dtype).kind in "iu" else float(value))
+        return cls(shape=shape, dtype=var_type(dtype), value=float(value), str_value=exact, **attrs)
+
+    def filled(self, ctx: Context, shape: Sequence[int], value: Array = None) -> Array:
+        dtype = numpy_dtype(self.dtype)
+        if value is not None:
+            return ctx.xp.broadcast_to(value.astype(dtype), tuple(shape))
+        text = self.str_value or str(self.value)
+        return ctx.xp.full(tuple(shape), int(text) if text.isdigit() else float(text), dtype)
+
+
+class FillConstant(
+    Filled, type="fill_constant", inputs="ShapeTensor? ShapeTensorList*? ValueTensor?"
+):
+    def infer(self, tensor: Spec | None, tensors: Sequence[Spec], value: Spec | None) -> Spec:
+        if tensor is None and not tensors:
+            _require_known(self.shape)
+        return Spec(tuple(known_sizes(self.shape, tensor)), numpy_dtype(self.dtype))
+
+    def compute(self, ctx: Context, tensor: Array, tensors: Sequence[Array], value: Array) -> Array:
+        return self.filled(ctx, actual_sizes(ctx, self.shape, tensor, tensors), value)
+
+
+class FillBatch(Filled, type="fill_constant_batch_size_like", inputs="Input"):
+    """Takes one size from its input."""
+
+    input_dim_idx: int = 0
+    output_dim_idx: int = 0
+
+    def _shape(self, like: Shape) -> Shape:
+        shape = list(self.shape)
+        size = like[normal_axis(self.input_dim_idx, len(like))]
+        shape[normal_axis(self.output_dim_idx, len(shape))] = size
+        return tuple(shape)
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(self._shape(x.shape), numpy_dtype(self.dtype))
+
+    def compute(self, ctx: Context, x: Array) -> Array:
+        lod = ctx.lods[0]  # a batch of sequences is as large as their number
+        like = (len(lod[-1]) - 1, *x.shape[1:]) if lod else x.shape
+        return self.filled(ctx, self._shape(like))
+
+
+class ZerosLike(Op, type="fill_zeros_like"):
+    def compute(self, ctx: Context, x: Array) -> Array:
+        return ctx.xp.zeros(x.shape, x.dtype)
+
+
+class FillLike(Op, type="fill_any_like"):
     value: float = 0.0
 
-    def compute(self, ctx: Context) -> Array:
-        return ctx.xp.full(tuple(self.shape), self.value, numpy_dtype(self.dtype))
+    def compute(self, ctx: Context, x: Array) -> Array:
+        return ctx.xp.full(x.shape, self.value, x.dtype)
 
 
 class AssignValue(Source, type="assign_value"):

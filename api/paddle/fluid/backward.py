@@ -1,0 +1,7 @@
+"""Gradients as graph."""
+
+from feedline.paddle._namespace import namespace
+
+__all__, __getattr__, __dir__ = namespace(
+    __name__, {"program.backward": "append_backward gradients"}
+)

@@ -1,0 +1,70 @@
+"""Layers that rearrange, repeat or join tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from feedline.program.graph import Variable
+from feedline.program.layers.layer import Layer, apply, listed
+from feedline.program.layers.sizes import SizesLike, split_sizes
+from feedline.program.ops import shapes
+
+
+def reshape(
+    x: Variable,
+    shape: SizesLike,
+    actual_shape: Variable | None = None,
+    act: str | None = None,
+    inplace: bool = False,  # a hint: a reshape copies nothing either way
+    name: str | None = None,
+) -> Variable:
+    """In `shape`, 0 keeps the input's size on that axis and one -1 takes what is left."""
+    layer = Layer("reshape2", name)
+    known, tensor, tensors = split_sizes(layer, shape)
+    result = layer.result(shapes.Reshape(shape=known), x, tensor or actual_shape, tensors)
+    return layer.activate(result, act)
+
+
+def flatten(x: Variable, axis: int = 1, name: str | None = None) -> Variable:
+    """A matrix whose rows span the axes before `axis`."""
+    return Layer("flatten", name).result(shapes.Flatten(axis=axis), x)
+
+
+def squeeze(input: Variable, axes: Sequence[int], name: str | None = None) -> Variable:
+    return Layer("squeeze", name).result(shapes.Squeeze(axes=listed(axes)), input)
+
+
+def unsqueeze(input: Variable, axes: int | Sequence[int], name: str | None = None) -> Variable:
+    axes = [fixed(axis, "unsqueeze", "axes") for axis in listed(axes)]
+    return apply(shapes.Unsqueeze(axes=axes), input, name=name)
+
+
+def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Variable:
+    return Layer("transpose", name).result(shapes.Transpose(axis=list(perm)), x)
+
+
+def shape(input: Variable) -> Variable:
+    """The sizes that `input` has when the program runs, as int32."""
+    return apply(shapes.ShapeOf(), input)
+
+
+def expand(x: Variable, expand_times: SizesLike, name: str | None = None) -> Variable:
+    layer = Layer("expand", name)
+    known, tensor, tensors = split_sizes(layer, expand_times)
+    return layer.result(shapes.Expand(expand_times=known), x, tensor, tensors)
+
+
+def concat(input: Sequence[Variable], axis: int = 0, name: str | None = None) -> Variable:
+    return apply(shapes.Concat(axis=fixed(axis, "concat", "axis")), listed(input), name=name)
+
+
+def stack(x: Sequence[Variable], axis: int | None = 0) -> Variable:
+    return apply(shapes.Stack(axis=axis or 0), listed(x))
+
+
+def fixed(value: Any, layer: str, argument: str) -> int:
+    """An integer argument for which Paddle also takes a Variable, and feedline does not."""
+    if isinstance(value, Variable):
+        raise NotImplementedError(
+            f"{layer}({argument}=...) is not supported with a Variable. Pass an integer."
+        )
+    return int(value)

@@ -1,0 +1,143 @@
+"""Optimizers' rules. Each updates a parameter and its state in place."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from feedline.program.ops.base import Array, Context, Op, Spec, agree
+from feedline.program.ops.math import same_dtype
+from feedline.program.ops.sparse import SparseRows
+
+
+class Update(Op):
+    """Takes a parameter, its gradient, the rate and the state. Subclasses give `update`."""
+
+    takes_sparse: ClassVar[bool] = True
+
+    @property
+    def skips_unused_rows(self) -> bool:
+        """Whether a row without a gradient, and its state, stay as they are."""
+        return False
+
+    def infer(self, param: Spec, grad: Spec, rate: Spec, *state: Spec) -> Any:
+        same_dtype(param, grad)
+        if not agree(param.shape, grad.shape):
+            raise ValueError(f"gradient {list(grad.shape)} does not fit {list(param.shape)}")
+        if not agree(rate.shape, (1,)):
+            raise ValueError(f"the learning rate must have shape [1], not {list(rate.shape)}")
+        return (param, *state) if state else param
+
+    def compute(self, ctx: Context, param: Array, grad: Any, rate: Array, *state: Array) -> Any:
+        self.update_tables(ctx, grad, rate, param, *state)
+        return (param, *state) if state else param
+
+    def update_tables(self, ctx: Context, grad: Any, rate: Array, *tables: Array) -> None:
+        rate = rate.astype(tables[0].dtype, copy=False)
+        if not isinstance(grad, SparseRows):
+            self.update(ctx.xp, grad, rate, *tables)
+        elif not self.skips_unused_rows:
+            self.update(ctx.xp, grad.dense(ctx.xp), rate, *tables)
+        else:
+            used = [table.take(grad.rows, 0) for table in tables]
+            self.update(ctx.xp, grad.totals(ctx.xp), rate, *used)
+            for table, rows in zip(tables, used, strict=True):
+                table[grad.rows] = rows  # a repeated row is written with the same values
+
+    def update(self, xp: Any, grad: Array, rate: Array, *tables: Any, **_: Any) -> None:
+        raise NotImplementedError
+
+
+def _blend(average: Array, value: Array, decay: float) -> None:
+    decay = float(np.float32(decay))  # Paddle's attributes are float32, which shows in 1 - decay
+    average *= decay
+    average += value * (1 - decay)
+
+
+class SGD(Update, type="sgd", inputs="Param Grad LearningRate", outputs="ParamOut"):
+    @property
+    def skips_unused_rows(self) -> bool:
+        return True
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array) -> None:
+        param -= grad * rate
+
+
+class Momentum(
+    Update,
+    type="momentum",
+    inputs="Param Grad LearningRate Velocity",
+    outputs="ParamOut VelocityOut",
+):
+    mu: float = 0.9
+    use_nesterov: bool = False
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, velocity: Array) -> None:
+        velocity *= self.mu
+        velocity += grad
+        param -= (velocity * self.mu + grad if self.use_nesterov else velocity) * rate
+
+
+class Adagrad(
+    Update, type="adagrad", inputs="Param Grad LearningRate Moment", outputs="ParamOut MomentOut"
+):
+    epsilon: float = 1e-6
+
+    @property
+    def skips_unused_rows(self) -> bool:
+        return True
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, moment: Array) -> None:
+        moment += grad * grad
+        param -= grad / (xp.sqrt(moment) + self.epsilon) * rate
+
+
+class RMSProp(
+    Update,
+    type="rmsprop",
+    inputs="Param Grad LearningRate Moment MeanSquare MeanGrad",
+    outputs="ParamOut MomentOut MeanSquareOut MeanGradOut",
+):
+    epsilon: float = 1e-6
+    decay: float = 0.95
+    momentum: float = 0.0
+    centered: bool = False
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, *state: Array) -> None:
+        moment, variance, mean = state
+        _blend(variance, grad * grad, self.decay)
+        if self.centered:
+            _blend(mean, grad, self.decay)
+            variance = variance - mean * mean
+        moment *= self.momentum
+        moment += grad / xp.sqrt(variance + self.epsilon) * rate
+        param -= moment
+
+
+class Adam(
+    Update,
+    type="adam",
+    inputs="Param Grad LearningRate Moment1 Moment2 Beta1Pow Beta2Pow",
+    outputs="ParamOut Moment1Out Moment2Out Beta1PowOut Beta2PowOut",
+):
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    lazy_mode: bool = False
+
+    @property
+    def skips_unused_rows(self) -> bool:
+        return self.lazy_mode
+
+    def compute(self, ctx: Context, param: Array, grad: Any, rate: Array, *state: Array) -> Any:
+        mean, square, power1, power2 = state
+        corrected = rate * ctx.xp.sqrt(1 - power2) / (1 - power1)
+        self.update_tables(ctx, grad, corrected, param, mean, square)
+        power1 *= self.beta1
+        power2 *= self.beta2
+        return (param, *state)
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, *state: Array) -> None:
+        mean, square = state
+        _blend(mean, grad, self.beta1)
+        _blend(square, grad * grad, self.beta2)
+        param -= mean / (xp.sqrt(square) + self.epsilon) * rate

@@ -1,0 +1,1 @@
+"""From a loss to updated parameters: optimizers, schedules, weight decay and clipping."""
