@@ -1,0 +1,178 @@
+"""Stages with random access. They run no user code, so any row is there for the asking."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from feedline.reader.engine.buffers import BufferPool
+from feedline.reader.nest import flatten
+from feedline.reader.pipeline import elements
+from feedline.reader.pipeline.elements import Array
+from feedline.reader.pipeline.indexed.orders import Indices, Laps, Order
+from feedline.reader.pipeline.run import Items, Position, Randomness, Run
+from feedline.reader.pipeline.stage import ENDLESS, Share, Stage
+
+_END = -1  # shards differ in length, so their end is not a count
+_FIRST_STRETCH, _LONGEST_STRETCH = 1 << 8, 1 << 14
+
+
+class Rows:
+    """Rows of one array that have been chosen, and not yet read."""
+
+    def __init__(self, array: Array, indices: Indices | None = None) -> None:
+        self.array = array
+        self.stored = indices is not None
+        self.indices = np.arange(len(array)) if indices is None else indices
+
+    def one_by_one(self) -> Iterable[Any]:
+        array = self.array
+        if array.ndim == 1:
+            return iter(array[self.indices])
+        return (array[index].copy() for index in self.indices.tolist())
+
+    def in_batches(self, size: int, pool: BufferPool) -> Iterable[Array]:
+        array, whole = self.array, len(self.indices) // size * size
+        rest = [self.indices[whole:]] if whole < len(self.indices) else []
+        batches = chain(self.indices[:whole].reshape(-1, size), rest)
+        if array.ndim == 1 or not array.flags.c_contiguous:  # take() would first copy it all
+            return map(array.__getitem__, batches)
+        if array[:1].nbytes * size < pool.min_bytes:
+            return (array.take(batch, 0) for batch in batches)
+        # The indices are sound, and checking them would make take() write through a buffer.
+        return (
+            array.take(batch, 0, pool.empty((len(batch), *array.shape[1:]), array.dtype), "clip")
+            for batch in batches
+        )
+
+
+class Table(Stage):
+    """Its position is a count, so it resumes without reading anything again."""
+
+    size: int | float
+    remedy = "try batch() straight after the source, which gathers rows at once"
+
+    @abstractmethod
+    def locate(self, run: Run, indices: Indices, laps: Laps) -> Any:
+        """The structure of an element, with `Rows` for each component."""
+
+    def read(self, run: Run, start: Position) -> Items:
+        return self.gather(run, start, 1, self.size, Rows.one_by_one)
+
+    def gather(
+        self,
+        run: Run,
+        position: Position,
+        step: int,
+        stop: int | float,
+        fetch: Callable[[Rows], Iterable[Any]],
+    ) -> Items:
+        """Elements of `step` rows each. Indices are worked out for a long stretch at a time."""
+        start, stretch = self._index_at(position), _FIRST_STRETCH
+        while start < stop:
+            end = int(min(start + -(-stretch // step) * step, stop))
+            rows = self.locate(run, np.arange(start, end), np.full(end - start, run.lap, np.uint64))
+            stride = step * self.weight
+            positions = range(start * self.weight + stride, end * self.weight, stride)
+            last = _END if end == stop else end * self.weight
+            yield from zip(elements.in_step(rows, fetch), chain(positions, [last]), strict=False)
+            start, stretch = end, min(4 * stretch, _LONGEST_STRETCH)
+
+    def _index_at(self, position: Position) -> int:
+        if position == _END:
+            return int(self.size)
+        index, spare = divmod(position or 0, self.weight)
+        if spare:
+            raise ValueError(
+                f"This state was saved after {position} elements over all shards, which "
+                f"{self.weight} shards cannot share evenly. Resume on the earlier number of ranks. "
+                "To be free to change it, keep the global batch size, and repeat() before shard()."
+            )
+        return int(index)
+
+    def reindex(self, order: Order) -> Stage:
+        return Reindexed(self, order)
+
+    def identify(self, run: Run, position: Position) -> str | None:
+        place = np.array([self._index_at(position) - 1])
+        located = flatten(self.locate(run, place, np.array([run.lap], np.uint64)))
+        return next((f"index {rows.indices[0]}" for rows in located if rows.stored), None)
+
+
+class Slices(Table):
+    def __init__(self, method: str, tensors: Any) -> None:
+        try:
+            self._columns = elements.map_components(elements.as_array, tensors)
+        except ValueError as error:
+            raise ValueError(
+                f"{method}() needs rectangular data, and a list counts as one array. Put separate "
+                "arrays in a tuple, and read rows of different lengths with from_generator()."
+            ) from error
+        size = elements.common_length(self._columns, method)
+        super().__init__(f"{method}({size})", size=size)
+
+    def locate(self, run: Run, indices: Indices, laps: Laps) -> Any:
+        return elements.map_components(lambda column: Rows(column, indices), self._columns)
+
+
+class Computed(Table):
+    """Values that follow from their index. `beside` is the stage they will be zipped with."""
+
+    def __init__(
+        self,
+        label: str,
+        size: int | float,
+        values: Callable[[Indices], Array],
+        beside: Stage | None = None,
+    ) -> None:
+        super().__init__(label, size=size)
+        self._values = values
+        self.weight = beside.weight if beside else 1
+
+    def locate(self, run: Run, indices: Indices, laps: Laps) -> Rows:
+        return Rows(self._values(indices))
+
+
+class Seeds(Table):
+    """A seed for each element of `beside`, different in every pass, lap and shard."""
+
+    def __init__(self, seed: int | None, beside: Stage) -> None:
+        super().__init__(f"seeds({seed})", size=ENDLESS)
+        self.randomness: Randomness = Randomness(seed)
+        self.weight = beside.weight
+        self._share = beside.share or Share()
+
+    def locate(self, run: Run, indices: Indices, laps: Laps) -> Rows:
+        seeds = np.empty((len(indices), 4), np.uint64)
+        seeds[:, 0], seeds[:, 1] = run.seed(self.randomness)
+        seeds[:, 2] = laps
+        seeds[:, 3] = indices * self._share.shards + self._share.number
+        return Rows(seeds.view(np.uint32))
+
+
+class Reindexed(Table):
+    def __init__(self, table: Table, order: Order) -> None:
+        super().__init__(order.label, table, size=order.size)
+        self.title = f"{table.title}.{order.label}"
+        self.randomness = order.randomness
+        self._table, self._order = table, order
+        if order.share:
+            self.share = (self.share or Share()).split(order.share)
+            self.weight *= order.share.shards
+
+    def locate(self, run: Run, indices: Indices, laps: Laps) -> Any:
+        return self._table.locate(run, *self._order.sources(run, indices, laps))
+
+
+class SideBySide(Table):
+    """A zip of tables."""
+
+    def __init__(self, label: str, tables: Any) -> None:
+        members: list[Table] = flatten(tables)
+        super().__init__(label, *members, size=min(table.size for table in members))
+        self._tables = tables
+
+    def locate(self, run: Run, indices: Indices, laps: Laps) -> Any:
+        return elements.map_components(lambda table: table.locate(run, indices, laps), self._tables)

@@ -1,0 +1,146 @@
+"""One pass over a pipeline: its position, and where its time went."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from feedline.reader.pipeline.run import Gauges, Items, Position, Run, Seed
+from feedline.reader.pipeline.stage import Stage
+from feedline.reader.telemetry.stats import StageStats, Stats
+
+STATE_VERSION = 1
+
+
+class Timings:
+    """The measurements of one pass. A pipeline keeps these, and so need not keep the iterator."""
+
+    def __init__(self, root: Stage) -> None:
+        self.root = root
+        self.gauges = {stage: Gauges() for stage in root.walk()}
+        self.elements = 0
+        self.began: float | None = None
+        self.ended: float | None = None
+
+    def stats(self) -> Stats:
+        gauges = self.gauges
+        elapsed = (self.ended or time.perf_counter()) - self.began if self.began else 0.0
+        waiting = min(gauges[self.root].seconds, elapsed)
+        fills = [min(each.fill / each.takes, 1.0) for each in gauges.values() if each.takes]
+        return Stats(
+            self.elements,
+            waiting,
+            computing=elapsed - waiting,
+            queue_fill=fills[-1] if fills else None,
+            stages=tuple(self._stage_stats(stage) for stage in gauges if gauges[stage].seconds),
+            skipped=sum(each.skipped for each in gauges.values()),
+        )
+
+    def _stage_stats(self, stage: Stage) -> StageStats:
+        upstream = sum(self.gauges[parent].seconds for parent in set(stage.parents))
+        return StageStats(stage.title, max(self.gauges[stage].seconds - upstream, 0), stage.remedy)
+
+
+class PipelineIterator(Iterator[Any]):
+    """Nothing is read before the first `next`. Closing or dropping it stops its threads."""
+
+    def __init__(self, timings: Timings) -> None:
+        self._timings = timings
+        self._root = timings.root
+        self._signature = self._root.signature()
+        self._position: Position = None
+        self._items: Items | None = None
+        self._error: Exception | None = None
+        self._seeds = {
+            stage.randomness: Seed(stage.randomness.seed, stage.randomness.passes)
+            for stage in timings.gauges
+            if stage.randomness
+        }
+        self._count_pass()
+
+    def __next__(self) -> Any:
+        try:
+            element, self._position = next(self._items or self._open())
+        except BaseException as error:
+            self._stop(error)
+            raise
+        self._timings.elements += 1
+        return element
+
+    def get_state(self) -> dict[str, Any]:
+        """The position after the last element that was returned, as plain JSON data."""
+        return {
+            "version": STATE_VERSION,
+            "pipeline": self._signature,
+            "seeds": [list(seed) for seed in self._seeds.values()],
+            "position": _as_lists(self._position),
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Go on from a state of the same pipeline. Its later passes follow on from there too."""
+        self._check(state)
+        self._seeds = dict(zip(self._seeds, map(Seed._make, state["seeds"]), strict=True))
+        self._position = _as_lists(state["position"])
+        self._items = self._error = None
+        self._count_pass()
+
+    def stats(self) -> Stats:
+        """Where the time of this pass has gone so far."""
+        return self._timings.stats()
+
+    def close(self) -> None:
+        """End the pass here. `get_state` and `stats` still work."""
+        self._items = iter(())
+        self._timings.ended = self._timings.ended or time.perf_counter()
+
+    __del__ = close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _count_pass(self) -> None:
+        for randomness, seed in self._seeds.items():
+            randomness.seed, randomness.passes = seed.value, seed.pass_number + 1
+
+    def _open(self) -> Items:
+        if self._error is not None:
+            raise self._error
+        timings = self._timings
+        timings.began, timings.ended = timings.began or time.perf_counter(), None
+        self._items = Run(self._seeds, timings.gauges).open(self._root, self._position)
+        return self._items
+
+    def _stop(self, error: BaseException) -> None:
+        """An error is raised again by every later `next`. A wait that was cut short is retried."""
+        self.close()
+        if isinstance(error, StopIteration):
+            return
+        self._items = None
+        if isinstance(error, Exception) and not isinstance(error, TimeoutError):
+            self._error = error
+        for stage in self._timings.gauges:
+            stage.release()
+
+    def _check(self, state: Any) -> None:
+        if not isinstance(state, Mapping) or state.keys() != self.get_state().keys():
+            raise ValueError(f"Expected what a pipeline's get_state() returns, not {state!r:.200}.")
+        if state["version"] != STATE_VERSION:
+            raise ValueError(
+                f"This state has version {state['version']!r}, and this release of feedline reads "
+                f"version {STATE_VERSION}. Resume with the release that saved it."
+            )
+        if state["pipeline"] != self._signature or len(state["seeds"]) != len(self._seeds):
+            raise ValueError(
+                "This state is from a different pipeline.\n"
+                f"  Saved from: {state['pipeline']}\n"
+                f"  Loaded in:  {self._signature}\n"
+                "  Fix: build it the same way. After shard(), sizes are totals over all shards."
+            )
+
+
+def _as_lists(position: Position) -> Position:
+    if isinstance(position, tuple | list):
+        return [_as_lists(part) for part in position]
+    return position

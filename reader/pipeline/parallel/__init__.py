@@ -1,0 +1,1 @@
+"""Reading ahead, and work on threads and processes."""

@@ -1,0 +1,100 @@
+"""One step of a recipe."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from feedline.reader.pipeline.run import Items, Position, Randomness, Run
+
+if TYPE_CHECKING:
+    from feedline.reader.pipeline.indexed.orders import Order
+
+Size = int | float | None  # a count, ENDLESS, or None where only reading can tell
+ENDLESS = math.inf
+
+
+class Share(NamedTuple):
+    """The part of the data that shard() left to this pipeline."""
+
+    number: int = 0
+    shards: int = 1
+    even: bool = False  # every shard is promised the same length
+
+    def split(self, part: "Share") -> "Share":
+        number = self.number + part.number * self.shards
+        return Share(number, self.shards * part.shards, part.even)
+
+
+class Stage(ABC):
+    """Holds no position, so any number of passes may read one stage at once."""
+
+    randomness: Randomness | None = None
+    remedy = ""  # what stats() suggests when this is the costliest stage
+    follows_data = False  # its position depends on the values, so it suits no other shard
+
+    def __init__(self, label: str, *parents: "Stage", size: Size = None) -> None:
+        self.label = label  # all that a saved position depends on
+        self.title = label  # for people
+        self.size = size
+        self._adopt(parents)
+
+    def _adopt(self, parents: tuple["Stage", ...]) -> None:
+        self.parents = parents
+        self.share: Share | None = next((each.share for each in parents if each.share), None)
+        # Positions count the elements of all shards, so that they suit any number of shards.
+        self.weight: int = max((each.weight for each in parents), default=1)
+
+    @property
+    def parent(self) -> "Stage":
+        return self.parents[-1]
+
+    @abstractmethod
+    def read(self, run: Run, start: Position) -> Items:
+        """The elements after `start`, each with the position after it."""
+
+    def reindex(self, order: "Order") -> "Stage | None":
+        """These elements in `order`, had by choosing indices at the source. None if unsound."""
+        return None
+
+    def identify(self, run: Run, position: Position) -> str | None:
+        """Where the element before `position` came from, for an error message."""
+        return None
+
+    def release(self) -> None:  # noqa: B027
+        """End any workers that are being kept for the next pass."""
+
+    def signature(self) -> str:
+        """The recipe up to here, without what cannot change its elements."""
+        label = self.label
+        if self.follows_data and self.share:
+            label += f"[shard {self.share.number} of {self.share.shards}]"
+        upstream = [parent.signature() for parent in self.parents]
+        if len(upstream) > 1:
+            return f"{label}({', '.join(upstream)})"
+        return ".".join(filter(None, [*upstream, label]))
+
+    def walk(self) -> Iterator["Stage"]:
+        """Every stage up to this one, sources first."""
+        for parent in self.parents:
+            yield from parent.walk()
+        yield self
+
+    def named(self, title: str) -> Self:
+        named = copy.copy(self)
+        named.title = title
+        return named
+
+    def moved_onto(self, parent: "Stage") -> Self:
+        """A copy that reads `parent`. For stages with one element out for each one in."""
+        moved = copy.copy(self)
+        moved._adopt((parent,))
+        moved.size = parent.size
+        return moved
+
+
+def groups_in(size: Size, group: int, whole_only: bool) -> Size:
+    if not isinstance(size, int):
+        return size
+    return size // group if whole_only else -(-size // group)

@@ -1,0 +1,1 @@
+"""Stages that read their input in order."""

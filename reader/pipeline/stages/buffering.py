@@ -1,0 +1,121 @@
+"""prefetch and cache: stages that change when elements are made, and not what they are."""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from feedline.reader.pipeline.elements import copy_arrays
+from feedline.reader.pipeline.indexed.orders import Order
+from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
+from feedline.reader.pipeline.run import Failed, Items, Position, Run
+from feedline.reader.pipeline.stage import Stage
+
+_FILE_FORMAT = b"feedline cache 1 "
+
+
+class Prefetch(Stage):
+    def __init__(
+        self, parent: Stage, capacity: int, budget: int | None, timeout: float | None
+    ) -> None:
+        super().__init__("", parent, size=parent.size)
+        self.title = "prefetch"
+        self._capacity, self._budget, self._timeout = capacity, budget, timeout
+
+    def read(self, run: Run, start: Position) -> Items:
+        parent, gauges = self.parent, run.gauges_of(self)
+        name = " > ".join(stage.title for stage in parent.walk())
+        items = ReadAhead(
+            lambda: run.open(parent, start), name, self._capacity, self._budget, self._timeout
+        )
+        channel = items.channel
+        try:
+            for item in items:
+                yield item
+                gauges.fill += len(channel) / channel.capacity
+                gauges.takes += 1
+        finally:
+            items.cancel()
+
+    def reindex(self, order: Order) -> Stage | None:
+        parent = self.parent.reindex(order)
+        return parent and self.moved_onto(parent)
+
+    def identify(self, run: Run, position: Position) -> str | None:
+        return self.parent.identify(run, position)
+
+
+class Cache(Stage):
+    """Keeps the first whole pass, with the input's positions so that an empty cache can resume."""
+
+    def __init__(self, parent: Stage) -> None:
+        super().__init__("cache", parent, size=parent.size)
+        self._kept: list[tuple[Any, Position]] | None = None
+
+    def read(self, run: Run, start: Position) -> Items:
+        count, before = start or (0, None)
+        for element, position in self._items(run.first_pass(), count, before):
+            count += self.weight
+            yield run.fail(element.error) if type(element) is Failed else element, (count, position)
+
+    def _items(self, run: Run, count: int, before: Position) -> Items:
+        if self._is_filled():
+            return self._replay(count // self.weight)
+        items = run.open(self.parent, before)
+        return items if count else self._fill(items)
+
+    def _is_filled(self) -> bool:
+        return self._kept is not None
+
+    def _replay(self, first: int) -> Items:
+        for element, position in islice(self._kept or (), first, None):
+            yield copy_arrays(element), position
+
+    def _fill(self, items: Items) -> Items:
+        kept = []
+        for element, position in items:
+            kept.append((copy_arrays(element), position))
+            yield element, position
+        self._kept = kept
+
+
+class FileCache(Cache):
+    """A line that names the format and the recipe, then a pickle for each element."""
+
+    def __init__(self, parent: Stage, filename: str | os.PathLike[str]) -> None:
+        super().__init__(parent)
+        self._path = Path(filename).absolute()
+        self._header = _FILE_FORMAT + f"{parent.signature()} {parent.share}\n".encode()
+        if not self._path.parent.is_dir() or self._path.is_dir():
+            raise ValueError(f"cache() needs a file name in a folder that exists, not {filename}.")
+
+    def _is_filled(self) -> bool:
+        return self._path.exists()
+
+    def _replay(self, first: int) -> Items:
+        return islice(self._load(), first, None)
+
+    def _load(self) -> Iterator[tuple[Any, Position]]:
+        fix = "Remove it, or give cache() another file name."
+        with self._path.open("rb") as file:
+            if file.read(len(self._header)) != self._header:
+                raise ValueError(f"{self._path} is not a cache of this pipeline and shard. {fix}")
+            try:
+                while (item := pickle.load(file)) is not None:
+                    yield item
+            except (EOFError, pickle.UnpicklingError) as error:
+                raise ValueError(f"The cache {self._path} is damaged. {fix}") from error
+
+    def _fill(self, items: Items) -> Items:
+        with tempfile.TemporaryDirectory(prefix=".cache-", dir=self._path.parent) as folder:
+            partial = Path(folder, self._path.name)
+            with partial.open("wb") as file:
+                file.write(self._header)
+                for item in items:
+                    pickle.dump(item, file, protocol=5)
+                    yield item
+                pickle.dump(None, file)
+            partial.replace(self._path)

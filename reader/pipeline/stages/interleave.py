@@ -1,0 +1,145 @@
+"""interleave, and flat_map as its case of one lane."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from feedline.reader.pipeline.parallel.lanes import LANE_POLL_SECONDS, OpenLane, in_parallel
+from feedline.reader.pipeline.parallel.pools import Workers
+from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
+from feedline.reader.pipeline.run import Failed, Items, Position, Randomness, Run
+from feedline.reader.pipeline.stage import Share, Stage
+from feedline.reader.pipeline.stages.mapping import UserFunction
+
+
+@dataclass
+class _Lane:
+    number: int  # of the input element that it was made from
+    before: Position  # the input's, before that element
+    items: Items
+
+    def ready(self, idle: bool) -> bool:
+        """Whether it has something now. If no lane has, wait a moment."""
+        patience = LANE_POLL_SECONDS if idle else 0
+        return not isinstance(self.items, ReadAhead) or self.items.ready(patience)
+
+
+class Interleave(Stage):
+    """Its position names the open lanes by number. Resuming reads their input elements again."""
+
+    follows_data = True
+
+    def __init__(
+        self,
+        parent: Stage,
+        function: UserFunction,
+        cycle_length: int,
+        block_length: int,
+        workers: Workers,
+        ordered: bool,
+    ) -> None:
+        super().__init__(f"interleave({cycle_length}, {block_length})", parent)
+        self.title, self.remedy = function.title, workers.remedy
+        self.randomness: Randomness = Randomness(None)
+        self._function, self._workers, self._ordered = function, workers, ordered
+        self._cycle_length, self._block_length = cycle_length, block_length
+
+    def read(self, run: Run, start: Position) -> Items:
+        start = start or (0, None, 0, 0, 0, [None] * self._cycle_length)
+        inner = run.inner(self.randomness)
+        open_lane: OpenLane = partial(_read_inner, self._function, inner, self.share or Share())
+        if not self._workers.count:
+            yield from _Cycle(self._lanes(run, start, open_lane), start).read(self._block_length)
+            return
+        with ExitStack() as cleanup:
+            open_lane = cleanup.enter_context(
+                in_parallel(open_lane, self._workers, self._cycle_length, self.title)
+            )
+            upcoming = partial(self._lanes, run, start, open_lane)
+            lanes = ReadAhead(upcoming, self.parent.title, self._workers.count)
+            cleanup.callback(lanes.cancel)
+            yield from _Cycle(lanes, start).read(self._block_length, self._ordered or run.ordered)
+
+    def _lanes(self, run: Run, start: Position, open_lane: OpenLane) -> Iterator[_Lane]:
+        """The lanes that were open at `start`, oldest first, and then new ones."""
+        first, before, begun, _, _, marks = start
+        resumed = dict(filter(None, marks))
+        for number, (element, after) in enumerate(run.in_order().open(self.parent, before), first):
+            if number >= begun or number in resumed:
+                yield _Lane(number, before, open_lane(number, element, resumed.get(number)))
+            before = after
+
+    def release(self) -> None:
+        self._workers.release()
+
+
+class _Cycle:
+    """Slots take turns. A lane is found empty only when read past its end, which uses its turn."""
+
+    def __init__(self, upcoming: Iterator[_Lane], start: Position) -> None:
+        self._upcoming: Iterator[_Lane] | None = upcoming
+        _, _, self._begun, self._turn, self._taken, marks = start
+        self._marks = list(marks)  # for each slot, its lane's number and position, or None
+        resumed = islice(upcoming, sum(map(bool, marks)))
+        self._lanes = {lane.number: lane for lane in resumed}  # oldest first
+
+    def read(self, block_length: int, ordered: bool = True) -> Items:
+        marks, lanes = self._marks, self._lanes
+        passed = 0  # slots in a row that had nothing ready
+        try:
+            while self._upcoming is not None or lanes:
+                mark = marks[self._turn] or self._refill()
+                if mark and (ordered or lanes[mark[0]].ready(idle=passed >= len(marks))):
+                    item, passed = self._take(mark[0]), 0
+                else:
+                    item, passed = None, passed + 1
+                self._taken += 1
+                if item is None or self._taken == block_length:
+                    self._turn, self._taken = (self._turn + 1) % len(marks), 0
+                if item is not None:
+                    yield item[0], self._position()
+        finally:  # a traceback would keep them reading
+            lanes.clear()
+            self._upcoming = None
+
+    def _refill(self) -> tuple[int, Position] | None:
+        lane = None if self._upcoming is None else next(self._upcoming, None)
+        if lane is None:
+            self._upcoming = None
+            return None
+        self._lanes[lane.number], self._begun = lane, lane.number + 1
+        mark = self._marks[self._turn] = lane.number, None
+        return mark
+
+    def _take(self, number: int) -> tuple[Any, Position] | None:
+        item = next(self._lanes[number].items, None)
+        self._marks[self._turn] = item and (number, item[1])
+        if item is None:
+            del self._lanes[number]
+        return item
+
+    def _position(self) -> Position:
+        oldest = next(iter(self._lanes.values()))
+        marks = tuple(self._marks)
+        return oldest.number, oldest.before, self._begun, self._turn, self._taken, marks
+
+
+def _read_inner(
+    function: UserFunction, run: Run, share: Share, number: int, element: Any, start: Position
+) -> Items:
+    made = function.attempt(element)
+    if type(made) is Failed:
+        if start is None:
+            yield run.fail(made.error), 1
+        return
+    stage = getattr(made, "_stage", None)
+    if not isinstance(stage, Stage):
+        raise TypeError(
+            f"The function in {function.title} must return a Pipeline, not {type(made).__name__}. "
+            "Wrap its result in Pipeline.from_tensor_slices(), or use map()."
+        )
+    run = replace(run, memo={}).repetition(number * share.shards + share.number)
+    yield from stage.read(run, start)

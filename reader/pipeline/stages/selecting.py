@@ -1,0 +1,223 @@
+"""shuffle, repeat, take, skip and shard.
+
+Each first tries to choose indices at the source. The classes here serve input that has none.
+"""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.reader.pipeline.indexed.orders import Repeated, Shuffled, Stride
+from feedline.reader.pipeline.indexed.tables import Computed, Reindexed
+from feedline.reader.pipeline.run import Failed, Items, Position, Randomness, Run
+from feedline.reader.pipeline.stage import ENDLESS, Share, Stage, groups_in
+from feedline.reader.pipeline.stages.joining import zipped
+
+REMAINDERS = ("keep", "drop", "pad", "mark")
+
+_DRAWS_PER_BLOCK = 1024
+
+
+def shuffle(parent: Stage, buffer_size: int | float, randomness: Randomness) -> Stage:
+    if buffer_size == ENDLESS == parent.size:
+        raise ValueError("An endless pipeline cannot be shuffled whole. Give a buffer_size.")
+    seed = f", seed={randomness.seed}" if randomness.seeded else ""
+    label = f"shuffle({buffer_size}{seed}{'' if randomness.varies else ', once'})"
+    if parent.share:
+        label += f"[within {parent.share.shards} shards]"
+    indexed = parent.size is not None and parent.reindex(
+        Shuffled(label, parent.size, buffer_size, randomness)
+    )
+    return indexed or Shuffle(label, parent, buffer_size, randomness)
+
+
+def repeat(parent: Stage, count: int | float) -> Stage:
+    label = "repeat()" if count == ENDLESS else f"repeat({count})"
+    # A shard's length depends on the number of shards, so its laps are counted apart.
+    if isinstance(parent.size, int) and not parent.share:
+        return parent.reindex(Repeated(label, parent.size, count)) or Repeat(label, parent, count)
+    return Repeat(label, parent, count)
+
+
+def take(parent: Stage, count: int) -> Stage:
+    stage = Take(parent, count)
+    return _strided(parent, stage) or stage
+
+
+def skip(parent: Stage, count: int) -> Stage:
+    stage = Skip(parent, count)
+    return _strided(parent, stage, start=count) or stage
+
+
+def shard(parent: Stage, shards: int, number: int, remainder: str) -> Stage:
+    share = Share(number, shards, even=remainder in ("drop", "pad"))
+    stage = Shard(parent, share, remainder)
+    indexed = _strided(parent, stage, number, shards, share)
+    if indexed and remainder == "mark":
+        total = parent.size or 0
+        real = Computed("real", ENDLESS, lambda places: places * shards + number < total, indexed)
+        return zipped((indexed, real))
+    return indexed or stage
+
+
+def _strided(
+    parent: Stage, like: Stage, start: int = 0, step: int = 1, share: Share | None = None
+) -> Stage | None:
+    """The indexed equal of the stage `like`, if there is one."""
+    if parent.size is None or like.size is None:
+        return None
+    order = Stride(like.label, like.size, parent.size, start, step)
+    order.share = share
+    return parent.reindex(order)
+
+
+def rank_remainder(stage: Stage, ranks: int, remainder: str | None) -> str:
+    """The remainder policy for sharding `stage` by rank, once that is known to be sound."""
+    shuffles = [each for each in stage.walk() if isinstance(each, Shuffle | Reindexed)]
+    if ranks > 1 and any(each.randomness and not each.randomness.seeded for each in shuffles):
+        raise ValueError(
+            "shard() follows a shuffle without a seed, so each rank would split a different "
+            "order. Give shuffle() or list_files() a seed, or shuffle after shard()."
+        )
+    if remainder is None and stage.size is None:
+        raise ValueError(
+            "shard() cannot tell this pipeline's length, so say how ranks should end: "
+            "remainder='drop' or 'pad' for equal steps, 'mark' or 'keep' to see each element "
+            "once. Or fix the steps with repeat().shard().take(count)."
+        )
+    return remainder or "pad"
+
+
+class Shuffle(Stage):
+    """Its position is the input's before the oldest element in the buffer, and a count of outputs.
+
+    Draws depend on an input's number alone, so reading again from there rebuilds the buffer.
+    """
+
+    follows_data = True
+
+    def __init__(
+        self, label: str, parent: Stage, buffer_size: int | float, randomness: Randomness
+    ) -> None:
+        super().__init__(label, parent, size=parent.size)
+        self.randomness: Randomness = randomness
+        self._slots = buffer_size
+
+    def read(self, run: Run, start: Position) -> Items:
+        key = [*run.seed(self.randomness), run.lap if self.randomness.varies else 0]
+        delivered, first, before = start or (0, 0, None)
+        slots = self._slots
+        buffer: OrderedDict[int, tuple[Any, int, Position]] = OrderedDict()  # oldest first
+        outputs = int(max(first - slots + 1, 0))
+        draws = self._draws(key, max(outputs - 1, 0))
+        free = next(draws) if outputs else first
+        for number, (element, after) in enumerate(run.in_order().open(self.parent, before), first):
+            buffer[free], before = (element, number, before), after
+            if number + 1 < slots:
+                free = number + 1
+                continue
+            free, outputs = next(draws), outputs + 1
+            chosen = buffer.pop(free, None)  # one that is missing was delivered before `start`
+            if chosen and outputs > delivered:
+                _, *oldest = next(iter(buffer.values()), (None, number + 1, after))
+                yield chosen[0], (outputs, *oldest)
+        _, *oldest = next(iter(buffer.values()), (None,))
+        for slot in np.random.default_rng(key).permutation(sorted(buffer)).tolist():
+            element, outputs = buffer.pop(slot)[0], outputs + 1
+            if outputs > delivered:
+                yield element, (outputs, *oldest)
+
+    def _draws(self, key: list[int], start: int) -> Iterator[int]:
+        first, offset = divmod(start, _DRAWS_PER_BLOCK)
+        for block in itertools.count(first):
+            rng = np.random.default_rng([*key, block + 1])
+            yield from rng.integers(int(self._slots), size=_DRAWS_PER_BLOCK)[offset:].tolist()
+            offset = 0
+
+
+class Repeat(Stage):
+    def __init__(self, label: str, parent: Stage, count: int | float) -> None:
+        empty = count == 0 or parent.size == 0
+        size = None if parent.size is None else parent.size * count
+        super().__init__(label, parent, size=0 if empty else ENDLESS if count == ENDLESS else size)
+        self._count = count
+
+    def read(self, run: Run, start: Position) -> Items:
+        lap, position = start or (0, None)
+        while lap < self._count:
+            for element, position in run.repetition(lap).open(self.parent, position):  # noqa: B020
+                yield element, (lap, position)
+            if position is None and self._count == ENDLESS:  # nothing, for ever, is nothing
+                return
+            lap, position = lap + 1, None
+
+    def identify(self, run: Run, position: Position) -> str | None:
+        return self.parent.identify(run.repetition(position[0]), position[1])
+
+
+class Take(Stage):
+    def __init__(self, parent: Stage, count: int) -> None:
+        self._limit = count * parent.weight
+        size = None if parent.size is None else min(count, parent.size)
+        super().__init__(f"take({self._limit})", parent, size=size if count else 0)
+
+    def read(self, run: Run, start: Position) -> Items:
+        taken, before = start or (0, None)
+        if taken >= self._limit:
+            return
+        for element, position in run.open(self.parent, before):
+            taken += self.weight
+            yield element, (taken, position)
+            if taken >= self._limit:
+                return
+
+    def identify(self, run: Run, position: Position) -> str | None:
+        return self.parent.identify(run, position[1])
+
+
+class Skip(Stage):
+    def __init__(self, parent: Stage, count: int) -> None:
+        size = None if parent.size is None else max(parent.size - count, 0)
+        super().__init__(f"skip({count * parent.weight})", parent, size=size)
+        self._count = count
+
+    def read(self, run: Run, start: Position) -> Items:
+        unwanted = self._count if start is None else 0
+        return itertools.islice(run.in_order().open(self.parent, start), unwanted, None)
+
+    def identify(self, run: Run, position: Position) -> str | None:
+        return self.parent.identify(run, position)
+
+
+class Shard(Stage):
+    """Reads a whole round, one element for each shard, so that all shards share its position."""
+
+    def __init__(self, parent: Stage, share: Share, remainder: str) -> None:
+        size = parent.size
+        if remainder == "keep" and size is not None:
+            size = max(size - share.number, 0)
+        size = groups_in(size, share.shards, whole_only=remainder == "drop")
+        super().__init__(f"shard({remainder})", parent, size=size)
+        self.share = (parent.share or Share()).split(share)
+        self.weight *= share.shards
+        self._own, self._remainder = share, remainder
+
+    def read(self, run: Run, start: Position) -> Items:
+        number, shards, _ = self._own
+        for dealt in _rounds(run.in_order().open(self.parent, start), shards):
+            real = number < len(dealt)
+            if len(dealt) < shards and (
+                self._remainder == "drop" or (self._remainder == "keep" and not real)
+            ):
+                return
+            element = dealt[number % len(dealt)][0]
+            marked = self._remainder == "mark" and type(element) is not Failed
+            yield (element, real) if marked else element, dealt[-1][1]
+
+
+def _rounds(items: Items, size: int) -> Iterator[list[tuple[Any, Position]]]:
+    while dealt := list(itertools.islice(items, size)):
+        yield dealt
