@@ -107,7 +107,7 @@ class BandLowering(Lowering):
 
     def filter_grad(self, dy: Array, windows: Array, w: Array) -> Array:
         dw = (self._outputs(dy) @ windows.swapaxes(1, 2)).sum(0)
-        return dw.reshape(len(w), *w.shape[2:], w.shape[1]).transpose(0, 3, 1, 2)
+        return dw.reshape(len(w), *w.shape[2:], w.shape[1]).transpose(0, 3, 1, 2).copy()
 
     def input_grad(self, dy: Array, w: Array) -> Array:
         """The same idea backwards: the output rows that saw an input row form a matrix too."""
@@ -130,15 +130,17 @@ class BandLowering(Lowering):
     def _add_columns(self, shares: Array) -> Array:
         """Sum the strips, each shifted to where its column of the window was."""
         (h, _, c, _, n), columns = shares.shape, self.columns
-        overlaps = dict(enumerate(map(columns.overlap, range(columns.window))))
-        everything = slice(0, columns.steps), slice(0, columns.size, 1)
-        if aligned := [j for j, overlap in overlaps.items() if overlap == everything]:
-            dx = shares[:, aligned[0]]
-            del overlaps[aligned[0]]
-        else:
-            dx = self.xp.zeros((h, c, columns.size, n), shares.dtype)
-        for j, (steps, seen) in overlaps.items():
-            dx[:, :, seen] += shares[:, j, :, steps]
+        dx = self.xp.empty((h, c, columns.size, n), shares.dtype)
+        if columns.stride > 1:
+            dx[...] = 0
+        for j in range(columns.window):
+            steps, seen = columns.overlap(j)
+            if j == 0 and columns.stride == 1:
+                dx[:, :, : seen.start] = dx[:, :, seen.stop :] = 0
+            if j == 0 or (j < columns.stride and columns.dilation == 1):  # not yet written to
+                dx[:, :, seen] = shares[:, j, :, steps]
+            else:
+                dx[:, :, seen] += shares[:, j, :, steps]
         return dx
 
     def _outputs(self, dy: Array) -> Array:
