@@ -3,9 +3,9 @@
 import functools
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from feedline.executor.devices import Array, BatchSource, Device
 from feedline.executor.places import CUDAPlace, Place
 
 if TYPE_CHECKING:
+    from feedline.executor.tape.ir import Tape
     from feedline.reader.feeding import FeedReader
 
 IN_FLIGHT_BYTES = 256 << 20  # how far `upload` may run ahead of the GPU, in pinned memory held
@@ -116,10 +117,16 @@ class CudaDevice:
                 self._generator = self.xp.random.default_rng()
             self._generator.random(out.shape, np.float32, out=out)
 
+    def link(self, tape: "Tape") -> Callable[[], None]:
+        from feedline.executor.cuda.link import link
+
+        with self.active():
+            return link(self.xp, tape)
+
     def open_source(self, reader: "FeedReader", devices: Sequence[Device]) -> BatchSource:
         from feedline.executor.cuda.staging.source import open_source
 
-        return open_source(reader, [open_cuda_device(device.place) for device in devices])
+        return open_source(reader, cast(Sequence[CudaDevice], devices))
 
     def synchronize(self) -> None:
         with self.active():

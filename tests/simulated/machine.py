@@ -88,6 +88,7 @@ class Machine:
         self.local = threading.local()
         self.host = {}
         self.transfers = []  # copies to or from the host that it has not waited for
+        self.modules = []  # every RawModule made
         self.logs = []
         self.logged = threading.Condition(LOCK)
         self.ptrs = itertools.count(0x100, 0x10)

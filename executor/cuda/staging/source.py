@@ -153,7 +153,7 @@ class StagedSource:
         if staging is None or staging.dealer.epoch is not reader.epoch:
             staging = self._state.staging = _Staging(reader, devices)
         reader.places = len(devices)
-        self._held = staging.take(reader._await_round(), devices)
+        self._held = staging.take(reader.await_round(), devices)
         for staged in self._held:
             reader.delivered(staged.batch)
         return list(map(_acquire, self._held, devices))

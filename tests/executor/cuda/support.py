@@ -1,5 +1,7 @@
 """Readers whose batches tell their own number, and a consumer that never waits for the GPU."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,14 @@ from feedline.executor.cuda.device import open_cuda_device
 from feedline.executor.places import CUDAPlace
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding import FeedReader, Slot
+from tests.simulated.fixtures import use_real_gpu
+
+try:
+    from cupy.cuda import nvrtc
+
+    nvrtc.getVersion()  # loads the library, which takes the real CuPy
+except (ImportError, RuntimeError):
+    nvrtc = None
 
 
 def open_devices(machine, *ids):
@@ -49,3 +59,26 @@ class Consumer:
 
     def numbers(self):
         return [np.unique(device.download(total)).item() / 2 for device, total in self.seen]
+
+
+needs_compiler = pytest.mark.skipif(
+    not (use_real_gpu() or shutil.which("g++")), reason="generated kernels are run through g++"
+)
+
+
+def compile_with_nvrtc(machine):
+    """Build for real cards every module that the simulated device was given."""
+    if use_real_gpu():
+        return
+    if nvrtc is None:
+        pytest.skip("needs CuPy and NVRTC")
+    assert machine.modules
+    for module in machine.modules:
+        program = nvrtc.createProgram(module.code, "step.cu", [], [])
+        try:
+            nvrtc.compileProgram(program, ["-arch=sm_80", "-ftz=true", *module.options])
+            assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(program))
+        finally:
+            nvrtc.destroyProgram(program)

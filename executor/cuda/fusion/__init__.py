@@ -1,0 +1,1 @@
+"""Turning a tape's elementwise work and reductions into a few generated kernels."""
