@@ -1,13 +1,13 @@
 """Extends a program with the operators that compute a loss's gradients. It knows no single op."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from feedline.program import unique_name
 from feedline.program.graph import Block, Operator, Parameter, Role, Variable, grad_name
 from feedline.program.ops.base import Op
-from feedline.program.ops.fill import FillConstant
+from feedline.program.ops.fill import FillConstant, FillLike
 from feedline.program.ops.gradient import Gradient
 from feedline.program.ops.math import Sum
 
@@ -26,7 +26,7 @@ def append_backward(
         raise TypeError(f"The loss must be a Variable, not {type(loss).__name__}.")
     if callbacks is not None:
         raise NotImplementedError("append_backward(callbacks=...) is not supported.")
-    if any(size not in (1, -1) for size in loss.shape[1:]) or loss.shape[0] not in (1, -1):
+    if set(loss.shape) != {1}:
         raise ValueError(
             f"The loss must be one number, but {loss!r} is not. Use fluid.layers.mean(loss)."
         )
@@ -35,8 +35,24 @@ def append_backward(
         block.vars.values() if parameter_list is None else map(block.var, _names(parameter_list))
     )
     parameters = [var for var in chosen if isinstance(var, Parameter) and var.trainable]
-    gradients = _Backward(block, set(_names(no_grad_set or ()))).build(loss)
-    return [(p, block.vars[gradients[p.name]]) for p in parameters if p.name in gradients]
+    found = _Backward(block, set(_names(no_grad_set or ()))).build([loss])
+    return [(p, found[p.name]) for p in parameters if p.name in found]
+
+
+def gradients(
+    targets: Variable | Sequence[Variable],
+    inputs: Variable | Sequence[Variable],
+    target_gradients: None = None,
+    no_grad_set: Named | None = None,
+) -> list[Variable | None]:
+    """For each input, the gradient of the sum of all targets' elements, or None if it has none."""
+    if target_gradients is not None:
+        raise NotImplementedError(
+            "gradients(target_gradients=...) is not supported. Multiply the targets by them."
+        )
+    targets, inputs = ([v] if isinstance(v, Variable) else v for v in (targets, inputs))
+    found = _Backward(targets[0].block, set(_names(no_grad_set or ()))).build(targets)
+    return [found.get(var.name) for var in inputs]
 
 
 def _names(variables: Named) -> list[str]:
@@ -58,23 +74,38 @@ class _Backward:
         self.drafts: list[_Draft] = []
         # For each variable, the places in drafts' outputs that contribute to its gradient.
         self.shares: dict[str, list[tuple[list[str], int]]] = defaultdict(list)
+        self.totals: dict[str, Variable] = {}
 
-    def build(self, loss: Variable) -> dict[str, str]:
-        """Append the operators, and return the names of the gradients of the graph's leaves."""
+    def build(self, targets: Sequence[Variable]) -> dict[str, Variable]:
+        """Append the operators, and return the gradients by the names of their variables."""
         forward = [operator for operator in self.block.ops if operator.role is Role.FORWARD]
-        if not any(loss.name in operator.output_arg_names for operator in forward):
-            raise ValueError(f"The loss {loss.name!r} is not computed by any op of its program.")
-        one = FillConstant.of([1] * len(loss.shape), loss.dtype, 1)
-        self._draft(one, [[] for _ in one.inputs], [[loss.name]], forward[-1])
+        for target in targets:
+            self._start_from(target, forward)
         for operator in reversed(forward):
             self._differentiate(operator)
-        leaves = {name: self._total(name) for name in list(self.shares)}
+        for operator in self.block.ops:
+            if operator.role is Role.BACKWARD and self.shares.keys() & operator.output_arg_names:
+                raise NotImplementedError(
+                    "The loss depends on a gradient, and second derivatives are not supported. "
+                    "To treat it as a constant, set its stop_gradient."
+                )
+        for leaf in list(self.shares):
+            self._total(leaf)
         for op, inputs, outputs, source in self.drafts:
             names = tuple(map(tuple, inputs)), tuple(map(tuple, outputs))
             self.block.insert(
                 len(self.block.ops), Operator(op, *names, Role.BACKWARD, source.origin)
             )
-        return leaves
+        return self.totals
+
+    def _start_from(self, target: Variable, forward: list[Operator]) -> None:
+        if not any(target.name in operator.output_arg_names for operator in forward):
+            raise ValueError(f"{target.name!r} is not computed by any op of its program.")
+        if -1 in target.shape:
+            self._draft(FillLike(value=1.0), [[target.name]], [[target.name]], forward[-1])
+        else:
+            one = FillConstant.of(target.shape, target.dtype, 1)
+            self._draft(one, [[] for _ in one.inputs], [[target.name]], forward[-1])
 
     def _differentiate(self, operator: Operator) -> None:
         if not operator.outputs or self.shares.keys().isdisjoint(operator.outputs[0]):
@@ -117,4 +148,5 @@ class _Backward:
             self.block.create_var(part, *var.spec)
         if len(parts) > 1:
             self.drafts.append(_Draft(Sum(), [parts], [[total]], self.drafts[-1].source))
+        self.totals[name] = self.block.vars[total]
         return total

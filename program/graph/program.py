@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from feedline.program import unique_name
@@ -137,6 +137,10 @@ class Program:
             yield
         finally:
             self.role = previous
+
+    def _lr_schedule_guard(self, is_with_opt: bool = False) -> AbstractContextManager[None]:
+        """Private in Paddle, yet scripts build their own schedules under it."""
+        return self.in_role(Role.SCHEDULE)
 
     def clone(self, for_test: bool = False) -> "Program":
         """A copy that shares parameters and readers. With `for_test` it never trains."""

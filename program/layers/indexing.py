@@ -5,8 +5,7 @@ from typing import Any
 
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, detached, listed
-from feedline.program.layers.shapes import fixed
-from feedline.program.layers.sizes import SizesLike, split_sizes
+from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
 from feedline.program.ops import indexing
 
 

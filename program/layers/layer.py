@@ -45,12 +45,12 @@ class Layer:
         except ValueError as error:
             raise op_error(op.type, user_origin(), error) from None
         fresh = itertools.chain(names, iter(self.temporary_name, None))
-        made = [
-            given or [self.block.create_var(next(fresh), *spec) for spec in group]
-            for given, group in zip(
-                by_slot(op.outputs, out), by_slot(op.outputs, specs), strict=True
-            )
-        ]
+        made = by_slot(op.outputs, out)
+        for variables, group in zip(made, by_slot(op.outputs, specs), strict=True):
+            for var, spec in zip(variables, group, strict=False):
+                if not (var.persistable and var.shape):  # state stays as it was declared
+                    var.shape, var.numpy_dtype, var.lod_level = spec
+            variables += [self.block.create_var(next(fresh), *s) for s in group[len(variables) :]]
         outputs = tuple(as_arguments(op.outputs, made))
         self.block.append(op, inputs, outputs, first)
         return outputs[0] if len(outputs) == 1 else outputs
@@ -132,7 +132,9 @@ def listed(value: Any) -> list[Any]:
 def initialize(var: Variable, initializer: Initializer) -> None:
     """Have the startup program set `var`, unless it already does."""
     startup = default_startup_program().global_block()
-    if not any(var.name in operator.output_arg_names for operator in startup.ops):
+    if not startup.has_var(var.name) or not any(
+        var.name in operator.output_arg_names for operator in startup.ops
+    ):
         initializer(startup.adopt(var), startup)
 
 

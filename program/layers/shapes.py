@@ -1,11 +1,10 @@
 """Layers that rearrange, repeat or join tensors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, listed
-from feedline.program.layers.sizes import SizesLike, split_sizes
+from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
 from feedline.program.ops import shapes
 
 
@@ -59,12 +58,3 @@ def concat(input: Sequence[Variable], axis: int = 0, name: str | None = None) ->
 
 def stack(x: Sequence[Variable], axis: int | None = 0) -> Variable:
     return apply(shapes.Stack(axis=axis or 0), listed(x))
-
-
-def fixed(value: Any, layer: str, argument: str) -> int:
-    """An integer argument for which Paddle also takes a Variable, and feedline does not."""
-    if isinstance(value, Variable):
-        raise NotImplementedError(
-            f"{layer}({argument}=...) is not supported with a Variable. Pass an integer."
-        )
-    return int(value)

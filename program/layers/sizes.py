@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from feedline.program.dtypes import VarType
 from feedline.program.graph import Variable
@@ -39,3 +39,12 @@ def _as_variable(layer: Layer, size: int | Variable) -> Variable:
     if isinstance(size, Variable):
         return size
     return layer.result(FillConstant.of([1], VarType.INT32, size))
+
+
+def fixed(value: Any, layer: str, argument: str) -> int:
+    """An integer argument for which Paddle also takes a Variable, and feedline does not."""
+    if isinstance(value, Variable):
+        raise NotImplementedError(
+            f"{layer}({argument}=...) is not supported with a Variable. Pass an integer."
+        )
+    return operator.index(value)

@@ -1,5 +1,6 @@
 """Ops that make values from nothing: constants and random draws."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.program.dtypes import DTypeLike, VarType, numpy_dtype, var_type
+from feedline.program.ops import seeded
 from feedline.program.ops.base import Array, Context, Op, Shape, Spec, normal_axis
 from feedline.program.ops.sizes import actual_sizes, known_sizes
 
@@ -93,15 +95,18 @@ class AssignValue(Source, type="assign_value"):
     fp32_values: Any = ()
     int32_values: Any = ()
     int64_values: Any = ()
+    bool_values: Sequence[bool] = ()
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "AssignValue":
-        field = {"int32": "int32", "int64": "int64"}.get(array.dtype.name, "fp32")
+        field = array.dtype.name if array.dtype.name in ("bool", "int32", "int64") else "fp32"
         values = {f"{field}_values": array.ravel()}
         return cls(shape=array.shape, dtype=var_type(array.dtype), **values)
 
     def compute(self, ctx: Context) -> Array:
-        values = max(self.fp32_values, self.int32_values, self.int64_values, key=len)
+        values = max(
+            self.fp32_values, self.int32_values, self.int64_values, self.bool_values, key=len
+        )
         return ctx.machine.constant(np.array(values, numpy_dtype(self.dtype)).reshape(self.shape))
 
 
@@ -123,7 +128,10 @@ class UniformRandom(Random, type="uniform_random"):
     max: float = 1.0
 
     def draw(self, rng: "np.random.Generator", shape: tuple[int, ...]) -> NDArray[Any]:
-        return rng.uniform(self.min, self.max, shape)
+        if not self.seed:
+            return rng.uniform(self.min, self.max, shape)
+        draws = seeded.uniform(self.seed, math.prod(shape)).reshape(shape)
+        return draws * (self.max - self.min) + self.min
 
 
 class GaussianRandom(Random, type="gaussian_random"):
@@ -131,7 +139,9 @@ class GaussianRandom(Random, type="gaussian_random"):
     std: float = 1.0
 
     def draw(self, rng: "np.random.Generator", shape: tuple[int, ...]) -> NDArray[Any]:
-        return rng.normal(self.mean, self.std, shape)
+        if not self.seed:
+            return rng.normal(self.mean, self.std, shape)
+        return seeded.normal(self.seed, math.prod(shape)).reshape(shape) * self.std + self.mean
 
 
 class TruncatedGaussianRandom(GaussianRandom, type="truncated_gaussian_random"):

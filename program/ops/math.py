@@ -195,3 +195,25 @@ class Cast(Op, type="cast"):
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
         return dy.astype(x.dtype, copy=False)
+
+
+class Assign(Op, type="assign"):
+    keeps_values: ClassVar[bool] = True
+
+    def compute(self, ctx: Context, x: Array) -> Array:
+        return x
+
+    def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
+        return dy
+
+
+class Increment(Op, type="increment"):
+    step: float = 1.0
+
+    def infer(self, x: Spec) -> Spec:
+        if product(x.shape) not in (1, -1):
+            raise ValueError(f"the input must be one number, but has shape {list(x.shape)}")
+        return x
+
+    def compute(self, ctx: Context, x: Array) -> Array:
+        return x + (self.step if x.dtype.kind == "f" else int(self.step))

@@ -1,0 +1,57 @@
+"""Layers that turn ids into vectors."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from feedline.program.dtypes import DTypeLike
+from feedline.program.graph import Variable
+from feedline.program.layers.layer import Layer, apply, detached
+from feedline.program.layers.sizes import fixed
+from feedline.program.ops import lookup
+from feedline.program.param_attr import AttrLike
+
+
+class Embedding(Protocol):
+    def __call__(self, input: Variable, size: Sequence[int], **options: AttrLike) -> Variable: ...
+
+
+def _embedding(kind: type[lookup.LookupTable]) -> Embedding:
+    def embedding(
+        input: Variable,
+        size: Sequence[int],
+        is_sparse: bool = False,
+        is_distributed: bool = False,
+        padding_idx: int | None = None,
+        param_attr: AttrLike = None,
+        dtype: DTypeLike = "float32",
+    ) -> Variable:
+        """Rows of a table of `size`, and zeros for the id `padding_idx`."""
+        if is_distributed:
+            raise NotImplementedError("embedding(is_distributed=True) is not supported.")
+        if padding_idx is not None and not -size[0] <= padding_idx < size[0]:
+            raise ValueError(f"padding_idx is {padding_idx}, but the table has {size[0]} rows.")
+        padding = -1 if padding_idx is None else padding_idx % size[0]
+        layer = Layer("embedding")
+        table = layer.parameter(param_attr, size, dtype)
+        return layer.result(kind(padding_idx=padding, is_sparse=bool(is_sparse)), table, input)
+
+    return embedding
+
+
+embedding = _embedding(lookup.LookupTable)  # for ids of shape [..., 1]
+embedding_v2 = _embedding(lookup.LookupTableV2)
+
+
+def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
+    """For ids of shape [..., 1], a float32 tensor of shape [..., depth]."""
+    return _one_hot(lookup.OneHot, input, depth, allow_out_of_range)
+
+
+def one_hot_v2(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
+    """A float32 tensor with one more axis, of size `depth`."""
+    return _one_hot(lookup.OneHotV2, input, depth, allow_out_of_range)
+
+
+def _one_hot(kind: type[lookup.OneHot], ids: Variable, depth: int, lenient: bool) -> Variable:
+    op = kind(depth=fixed(depth, "one_hot", "depth"), allow_out_of_range=bool(lenient))
+    return detached(apply(op, ids))
