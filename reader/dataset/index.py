@@ -50,10 +50,11 @@ class DatasetIndex(ItemSet["DatasetIndex"]):
         if self._sorter is None:
             self._sorter = np.argsort(self.indices, kind="stable")
         try:
-            at = int(self._sorter[np.searchsorted(self.indices, key, "right", self._sorter) - 1])
+            needle = np.asarray(key, self.indices.dtype)  # or NumPy would convert all the ids
+            at = int(self._sorter[self.indices.searchsorted(needle, "right", self._sorter) - 1])
             if self.indices[at] == key:
                 return at
-        except TypeError:  # not comparable with the ids, so not one of them
+        except (TypeError, ValueError, OverflowError):  # not the kind of thing that an id is
             pass
         raise KeyError(f"{key!r} is not an id in this index")
 

@@ -102,7 +102,10 @@ class Walk:
     def fetch(self, number: int) -> list[Any]:
         """A list of batch `number`, or an empty one at the end. Batches before it are skipped."""
         if self._samples is None:
-            self._samples = iter(self.dataset)
+            try:
+                self._samples = iter(self.dataset)
+            except StopIteration as error:
+                raise _not_the_end("The dataset's __iter__") from error
         while True:
             self._passed += 1
             samples = list(islice(self._samples, self._size or 1))

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import io
 import os
 import signal
@@ -14,7 +15,7 @@ from typing import Any, NoReturn
 from feedline.reader.workers.failures import Failure, worker_codec
 from feedline.reader.workers.link import Link, Message
 
-# The tags of messages that get no answer. A task's tag is its ticket, which is never negative.
+# The tags of messages that are not tasks. A task's tag is its ticket, which is never negative.
 PREPARE, LOAD = -1, -2
 # The first element of an answer.
 RETURNED, RAISED, UNPICKLABLE = range(3)
@@ -79,6 +80,8 @@ class _Server:
         elif message.tag == LOAD:
             self._function = None
             self._function = self._unprepared or _load(message)
+            gc.enable()
+            self._link.send(LOAD, [])
         else:
             self._link.send(message.tag, _encode_answer(*self._run(message)))
 

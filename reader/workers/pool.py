@@ -23,6 +23,8 @@ from feedline.reader.workers.process import Worker, stop
 
 # After a death, the others get this long to deliver the results that come before the lost one.
 _MOURNING_SECONDS = 1.0
+# A timeout is about the user's work, so up to this much time spent on imports does not count.
+_LOADING_SECONDS = 60.0
 
 
 class ProcessPool:
@@ -80,6 +82,7 @@ class ProcessPool:
                 worker.codec.shared_classes.update(codec.shared_classes)
                 if worker.died_at is not None:
                     continue
+                worker.loading = True
                 if stored:
                     with contextlib.suppress(ConnectionError):
                         worker.link.send_stored(LOAD, *stored)
@@ -101,7 +104,8 @@ class ProcessPool:
 
     def wait(self, tickets: Collection[int], timeout: float | None = None) -> int:
         """The first of `tickets` whose result is here. After a StallError they are still valid."""
-        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        began = time.monotonic()
+        deadline = math.inf if timeout is None else began + timeout
         expired = False
         while True:
             with self._lock:
@@ -111,6 +115,8 @@ class ProcessPool:
                         return ticket
                 awaited = [self._owners[ticket] for ticket in tickets]
                 self._check_alive(awaited)
+            if timeout and all(worker.loading for worker in awaited):
+                deadline = min(time.monotonic(), began + _LOADING_SECONDS) + timeout
             if expired:
                 raise self._stalled(awaited[0], timeout or 0)
             remaining = deadline - time.monotonic()
@@ -214,6 +220,7 @@ class ProcessPool:
             worker.died_at = time.monotonic()
             return
         for ticket, parts in answers:
+            worker.loading = False
             worker.tickets.discard(ticket)
             if ticket in self._owners:
                 self._answers[ticket] = parts

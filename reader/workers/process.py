@@ -20,8 +20,10 @@ from feedline.reader.workers.pickling import Codec
 BOOTSTRAP: list[Callable[[], object]] = []
 
 _GRACE_SECONDS = 0.25
+# Imports make many objects and no garbage, so the collector is off until the function is loaded.
 _PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[3:]; from feedline.reader.workers.child import main; main()"
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[3:]; "
+    "from feedline.reader.workers.child import main; main()"
 )
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -49,6 +51,7 @@ class Worker:
         self.index = index
         self.codec = Codec()
         self.tickets: set[int] = set()  # tasks not yet answered
+        self.loading = False  # it has yet to import what its function needs
         self.died_at: float | None = None
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as on_error:
             connection, their_connection = socket.socketpair()

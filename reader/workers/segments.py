@@ -1,6 +1,7 @@
 """Shared memory that has no name, so that none is left behind however a process dies."""
 
 import ctypes
+import functools
 import mmap
 import os
 import sys
@@ -11,11 +12,15 @@ Span = tuple[int, int]
 
 _ALIGNMENT = 64
 
-# The mmap module keeps a descriptor open for each mapping, which would be one per batch kept.
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_ssize_t
-_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
-_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    """The mmap module keeps a descriptor for each mapping, which would be one per batch kept."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_ssize_t
+    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+    libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    return libc
 
 
 class Segment:
@@ -27,12 +32,12 @@ class Segment:
         shared = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
         flags = mmap.MAP_PRIVATE if copy_on_write else shared
         access = mmap.PROT_READ | mmap.PROT_WRITE
-        self._address: int = _libc.mmap(None, self.size, access, flags, descriptor, 0)
+        self._address: int = _libc().mmap(None, self.size, access, flags, descriptor, 0)
         if self._address == -1:
             code = ctypes.get_errno()
             raise OSError(code, f"Cannot map {self.size:,} shared bytes: {os.strerror(code)}")
         self._type = ctypes.c_char * self.size
-        _when_dropped(self, _libc.munmap, self._address, self.size)
+        _when_dropped(self, _libc().munmap, self._address, self.size)
 
     def views(
         self, spans: Sequence[Span], on_release: Callable[[], object] | None = None

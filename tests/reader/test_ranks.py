@@ -1,0 +1,45 @@
+import os
+
+import pytest
+
+from feedline.reader import ranks
+from feedline.reader.ranks import Ranks
+
+TORCHRUN = {"RANK": "5", "WORLD_SIZE": "8", "LOCAL_RANK": "1"}
+SRUN = {"SLURM_PROCID": "2", "SLURM_NTASKS": "4", "SLURM_LOCALID": "0"}
+ALLOCATION = {"SLURM_JOB_NODELIST": "node[1-2]"}
+
+
+@pytest.fixture(autouse=True)
+def no_group(monkeypatch):
+    monkeypatch.setattr(ranks, "_group", None)
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({}, (0, 1, 0)),
+        ({"RANK": "3"}, (0, 1, 0)),
+        (TORCHRUN, (5, 8, 1)),
+        (SRUN, (2, 4, 0)),
+        (SRUN | TORCHRUN, (5, 8, 1)),
+        (SRUN | ALLOCATION | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "3"}, (2, 3, 0)),
+        (SRUN | ALLOCATION | {"SLURM_PROCID": "0"}, (0, 1, 0)),  # an sbatch script, without srun
+    ],
+)
+def test_ranks_come_from_the_launcher(monkeypatch, environment, expected):
+    monkeypatch.setattr(os, "environ", environment)
+    assert ranks.current() == expected
+
+
+def test_a_group_that_was_set_wins(monkeypatch):
+    monkeypatch.setattr(os, "environ", TORCHRUN)
+    ranks.set_group(Ranks(1, 2, 1))
+    assert ranks.current() == (1, 2, 1)
+
+
+@pytest.mark.parametrize("rank", ["first", "8", "-1"])
+def test_a_bad_variable_is_named(monkeypatch, rank):
+    monkeypatch.setattr(os, "environ", TORCHRUN | {"RANK": rank})
+    with pytest.raises(ValueError, match="RANK"):
+        ranks.current()
