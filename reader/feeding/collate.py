@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.reader.engine.buffers import BufferPool
-from feedline.reader.feeding.columns import Column, own_copy
-from feedline.reader.feeding.convert import fit_array, lod_of
+from feedline.reader.feeding.columns import Column
+from feedline.reader.feeding.convert import lod_of
 from feedline.reader.feeding.slots import HostBatch, LoD, Misfit, Slot
 
 _POOL_BYTES = 1 << 30
@@ -49,15 +49,16 @@ class Collator:
         if len(self.slots) == 1 and _is_bare(batch, self.slots[0]):
             batch = (batch,)
         arrays, lods = [], []
-        for slot, value in zip(self.slots, self._fields(batch, number, None), strict=True):
+        for column, value in zip(self._columns, self._fields(batch, number, None), strict=True):
+            slot = column.slot
             try:
-                array = fit_array(slot, value)
+                array = column.copy(value, self.pool)
                 if array.shape[:1] == (0,) and not slot.lod_level:
                     raise Misfit("found an empty batch. Leave it out in the source.")
                 lods.append(lod_of(slot, value, len(array) if array.ndim else 0))
             except Misfit as misfit:
                 raise self._error(number, misfit.row, f"slot {slot}: {misfit}") from None
-            arrays.append(own_copy(array, slot.dtype, self.pool))
+            arrays.append(array)
         return HostBatch(arrays, lods if any(lods) else None)
 
     def _transpose(self, samples: Any, number: int | None) -> list[tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """One slot's values from every sample, copied once into one array."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import accumulate, chain
 from typing import Any
 
@@ -9,12 +10,13 @@ from numpy.typing import NDArray
 
 from feedline.reader.engine.buffers import BufferPool
 from feedline.reader.feeding.convert import fit_shape, to_numbers
-from feedline.reader.feeding.slots import LoD, Misfit, Shape, Slot
+from feedline.reader.feeding.slots import LoD, Misfit, Slot
 
+_SHAPES_KEPT = 64
 _join = bytearray().join
 
 
-def own_copy(array: NDArray[Any], dtype: np.dtype[Any], pool: BufferPool) -> NDArray[Any]:
+def _own_copy(array: NDArray[Any], dtype: np.dtype[Any], pool: BufferPool) -> NDArray[Any]:
     if array.size * dtype.itemsize >= pool.min_bytes:
         out = pool.empty(array.shape, dtype)
         np.copyto(out, array, casting="unsafe")
@@ -35,7 +37,14 @@ class Column:
     def __init__(self, slot: Slot) -> None:
         self.slot = slot
         self._casting: Any = "same_kind" if slot.dtype.kind == "f" else "safe"
-        self._last_fit: tuple[Shape, Shape] = (), ()
+        self._fit = lru_cache(_SHAPES_KEPT)(partial(fit_shape, slot, from_samples=True))
+        self._fit_whole = lru_cache(_SHAPES_KEPT)(partial(fit_shape, slot, from_samples=False))
+
+    def copy(self, value: object, pool: BufferPool) -> NDArray[Any]:
+        """A whole batch, which its source is then free to overwrite."""
+        array = to_numbers(self.slot, value)
+        shape = self._fit_whole(array.shape)
+        return _own_copy(array, self.slot.dtype, pool).reshape(shape)
 
     def stack(self, rows: Sequence[Any], pool: BufferPool) -> NDArray[Any]:
         if type(rows[0]) is np.ndarray:
@@ -45,9 +54,9 @@ class Column:
                 pass  # not all are arrays that cast safely, so their values need a look
         dtype = self.slot.dtype
         array = to_numbers(self.slot, rows)
-        if array.dtype is not dtype or array.nbytes >= pool.min_bytes:
-            array = own_copy(array, dtype, pool)
-        return np.ascontiguousarray(array).reshape(self._fit(array.shape))
+        if array.dtype is not dtype or array.nbytes >= pool.min_bytes or not array.flags.carray:
+            array = _own_copy(array, dtype, pool)
+        return array.reshape(self._fit(array.shape))
 
     def stack_sequences(self, values: Sequence[Any], pool: BufferPool) -> tuple[NDArray[Any], LoD]:
         """Concatenate nested sequences. Their lengths become the offsets."""
@@ -99,10 +108,3 @@ class Column:
         else:
             np.concatenate(rows, axis=None, out=out.reshape(-1), casting=self._casting)
         return out
-
-    def _fit(self, found: Shape) -> Shape:
-        last_found, shape = self._last_fit
-        if found != last_found:
-            shape = fit_shape(self.slot, found, from_samples=True)
-            self._last_fit = found, shape
-        return shape

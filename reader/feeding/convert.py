@@ -13,18 +13,12 @@ from feedline.reader.feeding.slots import LoD, Misfit, Shape, Slot
 def to_slot(slot: Slot, value: object) -> NDArray[Any]:
     """A whole batch as a C-contiguous array that fits `slot`. It may share `value`'s memory."""
     try:
-        return np.asarray(fit_array(slot, value), slot.dtype, order="C")
+        array = np.asarray(to_numbers(slot, value), slot.dtype, order="C")
+        shape = fit_shape(slot, array.shape, from_samples=False)
     except Misfit as misfit:
         where = "" if misfit.row is None else f" in row {misfit.row}"
         raise ValueError(f"Slot {slot} cannot take the value{where}: {misfit}") from None
-
-
-def fit_array(slot: Slot, value: object) -> NDArray[Any]:
-    """`value` in the slot's shape, with values that a plain cast to its dtype keeps."""
-    array = to_numbers(slot, value)
-    if matches(slot.shape, array.shape):
-        return array
-    return array.reshape(fit_shape(slot, array.shape, from_samples=False))
+    return array if shape == array.shape else array.reshape(shape)
 
 
 def to_numbers(slot: Slot, value: object) -> NDArray[Any]:
@@ -86,7 +80,7 @@ def _unfit_value(slot: Slot, array: NDArray[Any], index: int) -> Misfit:
     )
 
 
-def matches(declared: Shape, found: Shape) -> bool:
+def _matches(declared: Shape, found: Shape) -> bool:
     if len(declared) != len(found):
         return False
     return all(want == got or want < 0 for want, got in zip(declared, found, strict=True))
@@ -95,7 +89,7 @@ def matches(declared: Shape, found: Shape) -> bool:
 def fit_shape(slot: Slot, found: Shape, from_samples: bool) -> Shape:
     """The shape that a batch of shape `found` takes. As in Fluid, only another rank is reshaped."""
     declared = slot.shape
-    if not declared or matches(declared, found):
+    if not declared or _matches(declared, found):
         return found
     can_reshape = len(found) != len(declared) and sum(size < 0 for size in declared) <= 1
     if can_reshape and (shape := _resolve(declared, math.prod(found))):

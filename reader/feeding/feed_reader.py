@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from time import perf_counter
 
 from feedline.reader.decorators import Creator, as_function
 from feedline.reader.engine.buffers import BufferPool
@@ -12,6 +13,8 @@ from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, Slot, State
 from feedline.reader.feeding.sources import Pass, Source
+from feedline.reader.feeding.timings import Timings
+from feedline.reader.telemetry.stats import Stats
 
 
 class FeedReader:
@@ -51,7 +54,7 @@ class FeedReader:
         self._delivered = 0
         self._finished = False
         self._warned_of_tail = False
-        self._waited = 0.0, 0.0
+        self._timings = Timings()
 
     @property
     def pool(self) -> BufferPool:
@@ -97,6 +100,7 @@ class FeedReader:
         current = self._next_pass or Pass(self.check_has_source())
         self._pass, self._next_pass = current, None
         self._position, self._delivered, self._finished = None, 0, False
+        self._timings = current.timings = Timings()
         batches = current.batches_from_worker if self.use_multiprocess else current.batches
         self._epoch = Epoch(partial(batches, self._collator), self.capacity, self._label)
 
@@ -104,7 +108,7 @@ class FeedReader:
         """Drop the epoch, wherever it is. Harmless if there is none."""
         if self._epoch is None:
             return
-        self._waited = self.seconds_waited()
+        self._timings.ended = perf_counter()
         epoch, self._epoch = self._epoch, None
         if self._finished:
             self._pass = None
@@ -127,8 +131,11 @@ class FeedReader:
 
     def take(self) -> HostBatch:
         """The next batch, or EOFException, or the error that stopped the source."""
+        epoch = self._epoch or self.epoch
+        if epoch.channel.total <= self._delivered:
+            self._wait_for(epoch, 1)
         try:
-            batch = (self._epoch or self.epoch).take(self.timeout)
+            batch = epoch.take(self.timeout)
         except EOFException:
             self._finished = True
             raise
@@ -145,6 +152,8 @@ class FeedReader:
 
     def delivered(self, batch: HostBatch) -> None:
         """Count `batch` as consumed. One that was only read ahead has not moved the position."""
+        if self._epoch is not None:
+            self._timings.fill += self._epoch.channel.total - self._delivered
         self._delivered += 1
         self._position = batch.state
 
@@ -186,7 +195,7 @@ class FeedReader:
         channel = epoch.channel
         if channel.capacity < places:
             channel.resize(places)
-        if epoch.wait_for_total(self._delivered + places, self.timeout):
+        if self._wait_for(epoch, places):
             return places
         if channel.failed:
             raise channel.ending()
@@ -194,19 +203,20 @@ class FeedReader:
         self.end_round(left, places)
         return left
 
-    _await_round = await_round
+    def _wait_for(self, epoch: Epoch[HostBatch], count: int) -> bool:
+        began = perf_counter()
+        try:
+            return epoch.wait_for_total(self._delivered + count, self.timeout)
+        finally:
+            self._timings.waiting += perf_counter() - began
 
     def size(self) -> int:
         """Batches waiting in the queue."""
         return 0 if self._epoch is None else self._epoch.size()
 
-    def seconds_waited(self) -> tuple[float, float]:
-        """How long the consumer has waited for data, and the producer for room, in all epochs."""
-        consumer, producer = self._waited
-        if self._epoch is None:
-            return consumer, producer
-        channel = self._epoch.channel
-        return consumer + channel.consumer_waited, producer + channel.producer_waited
+    def stats(self) -> Stats:
+        """Where the time of the current epoch has gone, or after a reset that of the last."""
+        return self._timings.stats(self._delivered, self.capacity, self.use_multiprocess)
 
     def get_state(self) -> State:
         """The position after the last batch consumed; after a whole epoch, the next one's start."""

@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
+from time import perf_counter
 from types import GeneratorType
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from feedline.reader.engine.epoch import close_iterator
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, Slot, SlotWarning, State
+from feedline.reader.feeding.timings import Timings
 
 
 class Source(NamedTuple):
@@ -28,6 +30,7 @@ class Pass:
 
     def __init__(self, source: Source, state: State | None = None) -> None:
         self.source = source
+        self.timings = Timings()
         self._state = state
         self._iterator: Iterator[Any] | None = None
         self._opened = False
@@ -48,19 +51,24 @@ class Pass:
         return self._state
 
     def batches(self, collator: Collator) -> Generator[HostBatch, None, None]:
-        source = self.source
+        source, asked = self.source, perf_counter()
         collate = collator.from_arrays if source.yields_arrays else collator.from_samples
         resumable = self.first_state() is not None
         iterator: Any = self._iterator
         elements, self._iterator = iterator, None
         if source.batch_size is not None:
             elements = batched(iterator, source.batch_size, source.drop_last)
+        timings = self.timings
+        timings.source_stats = getattr(iterator, "stats", None) if resumable else None
         try:
             for number, element in enumerate(elements):
-                if resumable:
-                    yield collate(element, number)._replace(state=iterator.get_state())
-                else:
-                    yield collate(element, number)
+                arrived = perf_counter()
+                batch = collate(element, number)
+                timings.collation += perf_counter() - arrived
+                timings.source += arrived - asked
+                yield batch._replace(state=iterator.get_state()) if resumable else batch
+                del batch  # its memory may be free for the next one
+                asked = perf_counter()
         except EOFException as error:
             raise RuntimeError(f"The source of {collator.name} raised EOFException.") from error
         except GeneratorExit:
@@ -83,7 +91,7 @@ class Pass:
             collator.name,
         )
         with relying_on(batches.close, batches.stack):
-            for batch, warned in batches:
+            for batch, warned, self.timings.source, self.timings.collation in batches:
                 for slot, messages in zip(collator.slots, warned, strict=True):
                     for topic, message in messages.items():
                         slot.warn_once(topic, message)
@@ -92,7 +100,10 @@ class Pass:
 
 def _collate_in_worker(
     source: Source, state: State | None, slots: Sequence[Slot], name: str
-) -> Iterator[tuple[HostBatch, list[dict[str, str]]]]:
+) -> Iterator[tuple[HostBatch, list[dict[str, str]], float, float]]:
+    """Each batch, with the warnings and timings so far."""
     warnings.simplefilter("ignore", SlotWarning)  # the parent gives them, once for all epochs
-    for batch in Pass(source, state).batches(Collator(slots, name)):
-        yield batch, [slot.warned for slot in slots]
+    current = Pass(source, state)
+    timings = current.timings
+    for batch in current.batches(Collator(slots, name)):
+        yield batch, [slot.warned for slot in slots], timings.source, timings.collation

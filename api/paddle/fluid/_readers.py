@@ -6,6 +6,7 @@ from typing import NoReturn
 from feedline.program.graph import Program, Variable, default_main_program
 from feedline.reader.feeding import FeedReader, Slot
 from feedline.reader.feeding.slots import State
+from feedline.reader.telemetry.stats import Stats
 from feedline.unsupported import unsupported_names
 
 FeedList = Sequence[Variable | str]
@@ -77,6 +78,10 @@ class ReaderFront:
         """
         self._check_feeds_program("epoch")
         return self.feed_reader.steps()
+
+    def stats(self) -> Stats:
+        """Where the time of the latest epoch went. Print it for a table and a line of advice."""
+        return self.feed_reader.stats()
 
     def get_state(self) -> State:
         """Where a Pipeline or DataLoader source stands after the last batch that was consumed."""

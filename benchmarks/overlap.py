@@ -1,0 +1,104 @@
+"""With source and step equally slow, how much longer is an epoch than the slower of them alone?
+
+python benchmarks/overlap.py [--batches 400] [--repeats 3]
+
+Perfect overlap gives 1.0 and none gives 2.0. An epoch is timed from start() to the end, so it
+includes starting the worker process. Exits with an error above 1.1. It needs two idle cores.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from feedline import fluid
+
+ROWS, WIDTH, LAYERS = 128, 512, 4
+TARGET = 1.1
+
+
+def seconds(function, *args):
+    began = time.perf_counter()
+    function(*args)
+    return time.perf_counter() - began
+
+
+def spin(iterations):
+    total = 0
+    for i in range(iterations):
+        total += i * i
+
+
+def source(work, amount, count):
+    def batches():
+        batch = np.random.default_rng(0).random((ROWS, WIDTH), "float32")
+        for _ in range(count):
+            work(amount)
+            yield [batch]
+
+    return batches
+
+
+def trainer(**reader_options):
+    """A reader, and a function that trains a small network on one epoch of it."""
+    main, startup = fluid.Program(), fluid.Program()
+    with fluid.program_guard(main, startup):
+        reader = fluid.layers.py_reader(8, [[-1, WIDTH]], ["float32"], **reader_options)
+        hidden = fluid.layers.read_file(reader)
+        for _ in range(LAYERS):
+            hidden = fluid.layers.fc(hidden, WIDTH, act="tanh")
+        loss = fluid.layers.mean(fluid.layers.square(hidden - 0.5))
+        fluid.optimizer.SGD(1e-3).minimize(loss)
+    executor = fluid.Executor(fluid.CPUPlace())
+    executor.run(startup)
+
+    def train(batches):
+        reader.decorate_tensor_provider(batches)
+        for _ in reader.epoch():
+            executor.run(main, fetch_list=[loss])
+
+    return train
+
+
+def measure(work, amount_for, count, train_alone, train):
+    step_alone = seconds(train_alone, source(spin, 0, count))
+    batches = source(work, amount_for(step_alone / count), count)
+    source_alone = seconds(list, batches())
+    together = seconds(train, batches)
+    return together / max(step_alone, source_alone), source_alone, step_alone, together
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--batches", type=int, default=400)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+
+    on_thread, in_process = trainer(), trainer(use_multiprocess=True)
+    on_thread(source(spin, 0, 10))  # compiles the plan
+    spins_per_second = 1e6 / min(seconds(spin, 10**6) for _ in range(3))
+    cases = {
+        "I/O-bound source on a thread": (time.sleep, float, on_thread),
+        "pure-Python source in a process": (spin, lambda s: int(s * spins_per_second), in_process),
+    }
+    ratios = []
+    for name, (work, amount, train) in cases.items():
+        runs = [
+            measure(work, amount, options.batches, on_thread, train) for _ in range(options.repeats)
+        ]
+        ratio, source_alone, step_alone, together = statistics.median_low(runs)
+        ratios.append(ratio)
+        print(
+            f"{name}: {ratio:.2f}x (source {source_alone:.2f} s, step {step_alone:.2f} s, "
+            f"together {together:.2f} s)"
+        )
+    if max(ratios) > TARGET:
+        sys.exit(f"Above the target of {TARGET}x.")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):  # the step gets one core and the source the other
+        main()
