@@ -1,11 +1,60 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+# The CUDA release that CuPy is installed for: 12 or 13. The tests read it even without a GPU.
+CUDA ?= 13
+ARGS ?=
 
-.PHONY: types
+BIN := $(VENV)/bin
+CUPY := $(if $(filter Linux,$(shell uname -s)),cuda$(CUDA),images)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: mnist test lint types test-gpu bench bench-micro bench-gpu soak setup
+
+mnist: $(VENV)/.base
+	$(BIN)/python examples/mnist/train.py $(ARGS)
+
+test: lint types
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
 
 # mypy cannot follow pyproject.toml's folder mapping, so show it the package as it is installed.
-types:
+types: $(if $(wildcard $(BIN)/mypy),,setup)
 	@tree=$$(mktemp -d) && trap 'rm -r $$tree' EXIT && mkdir $$tree/feedline && \
 	ln -s $(CURDIR)/api/* $(addprefix $(CURDIR)/,reader program executor) $$tree/feedline && \
 	MYPYPATH=$$tree $(BIN)/mypy -p feedline
+
+test-gpu: setup
+	$(BIN)/python -c "from feedline import fluid; fluid.Executor(fluid.CUDAPlace(0))"
+	FEEDLINE_TEST_GPU=1 $(BIN)/pytest -m cuda $(ARGS)
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+bench-micro: setup
+	$(BIN)/pytest benchmarks $(ARGS)
+
+bench-gpu: setup
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
+
+soak: setup
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+setup: $(VENV)/.test
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[test,$(CUPY)]'
+	@touch $@ $(VENV)/.base
+
+$(VENV)/.bench: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[images]' matplotlib psutil
+	@touch $@ $(VENV)/.base

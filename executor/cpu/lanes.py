@@ -107,8 +107,13 @@ class Lanes:
     def _dispatch(self, job: Callable[[int], None]) -> None:
         done: SimpleQueue[None] = SimpleQueue()
         helpers = range(1, len(self.tasks))
+
+        def help_with(lane: int) -> None:
+            job(lane)
+            done.put(None)
+
         for lane in helpers:
-            _crew.jobs[lane - 1].put(lambda lane=lane: done.put(job(lane)))  # type: ignore[misc]
+            _crew.jobs[lane - 1].put(partial(help_with, lane))
         job(0)
         for _ in helpers:
             done.get()

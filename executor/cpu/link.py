@@ -23,7 +23,7 @@ def link(tape: Tape) -> Callable[[], None]:
     instructions = lower(tape.instructions)
     memory = _Memory(instructions)
     count = lane_count() if sum(map(cost, instructions)) > _MIN_SHARED_STEP else 1
-    plan = schedule(instructions, count, memory.address) if count > 1 else [list(instructions)]
+    plan = schedule(instructions, count, memory.address)
     lanes = Lanes(len(plan))
     for lane, items in enumerate(plan):
         for item in items:

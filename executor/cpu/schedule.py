@@ -1,6 +1,7 @@
 """Spreads a tape over lanes, with a wait only where one lane needs what another has touched."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ def schedule(
     instructions: Sequence[Instruction], lanes: int, address: Callable[[Buffer], int]
 ) -> list[Lane]:
     """Between two lanes, signals and waits pair up in order."""
+    if lanes == 1:
+        return [list(instructions)]
     pieces = [split(instruction, lanes) for instruction in instructions]
     accesses = sum(len(p.args) + 2 for shares in pieces for share in shares for p in share)
     board = _Board(lanes, _Footprints(accesses, address))
@@ -82,9 +85,9 @@ class _Board:
     def __init__(self, lanes: int, footprints: _Footprints) -> None:
         self._footprints = footprints
         self.blockers = footprints.conflicts
-        self._tasks: list[list[tuple[list[Wait], Instruction, list[Signal]]]] = [
+        self._tasks: list[list[Lane]] = [
             [] for _ in range(lanes)
-        ]
+        ]  # each with its waits and signals
         self._ends: list[list[float]] = [[] for _ in range(lanes)]
         self._seen = [
             [-1] * lanes for _ in range(lanes)
@@ -105,15 +108,12 @@ class _Board:
         self._ends[lane].append(self._start(lane, after) + cost(task))
         pending = self._pending(lane, after)
         for other, at in pending.items():
-            self._tasks[other][at][2].append(Signal(lane))
+            self._tasks[other][at].append(Signal(lane))
             self._seen[lane][other] = at
         self._footprints.add(task, lane, len(self._tasks[lane]))
-        self._tasks[lane].append((list(map(Wait, pending)), task, []))
+        self._tasks[lane].append([*map(Wait, pending), task])
 
     def finish(self) -> list[Lane]:
         while len(self._tasks) > 1 and not self._tasks[-1]:
             self._tasks.pop()
-        return [
-            [item for waits, task, signals in tasks for item in (*waits, task, *signals)]
-            for tasks in self._tasks
-        ]
+        return [list(chain.from_iterable(tasks)) for tasks in self._tasks]

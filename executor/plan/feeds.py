@@ -24,26 +24,28 @@ class Feeder:
         ]
 
     def batch(self, feed: Feed, device: Device) -> DeviceBatch:
-        arrays, lods, hosts = [], [], []
-        for var, slot in self._fields:
-            value = feed[var.name]
-            lod, owner, host = (), None, None
-            if isinstance(value, LoDTensor):
-                _check_tensor(var, value)
-                lod, owner, host = value.offsets, value.device, value.host
-                value = value.array
-            elif device.xp is not np and isinstance(value, device.xp.ndarray):
-                value, owner = device.adopt(value), device
-            if var.need_check_feed and hasattr(value, "dtype") and np.ndim(value):
-                _check_declared(var, value)
-            if owner is None or owner.xp is np:
-                host = value = _converted(slot, value)
-            elif owner is not device or value.dtype != slot.dtype:
-                host = value = _converted(slot, owner.download(value))
-            arrays.append(device.upload(value) if value is host and device.xp is not np else value)
-            lods.append(lod)
-            hosts.append(host)
+        fields = [_field(var, slot, feed[var.name], device) for var, slot in self._fields]
+        arrays, lods, hosts = zip(*fields, strict=True)
         return DeviceBatch(arrays, lods if any(lods) else None, hosts)
+
+
+def _field(var: Variable, slot: Slot, value: Any, device: Device) -> tuple[Array, LoD, Array]:
+    """The value on the device, its offsets, and its values on the host if they are known."""
+    lod: LoD = ()
+    owner, host = None, None
+    if isinstance(value, LoDTensor):
+        _check_tensor(var, value)
+        value, lod, owner, host = value.array, value.offsets, value.device, value.host
+    elif device.xp is not np and isinstance(value, device.xp.ndarray):
+        value, owner = device.adopt(value), device
+    if var.need_check_feed and getattr(value, "ndim", 0):
+        _check_declared(var, value)
+    if owner is not None and owner.xp is not np:
+        if owner is device and value.dtype == slot.dtype:
+            return value, lod, host
+        value = owner.download(value)
+    host = _converted(slot, value)
+    return host if device.xp is np else device.upload(host), lod, host
 
 
 def _converted(slot: Slot, value: Any) -> Array:

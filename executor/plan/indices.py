@@ -18,7 +18,7 @@ class IndexCheck(NamedTuple):
     bounds: IndexRange
     user: Operator
 
-    def __call__(self, values: NDArray[Any]) -> None:
+    def verify(self, values: NDArray[Any]) -> None:
         _, size, ignored = self.bounds
         if 0 < values.size <= 64:  # lists beat two NumPy reductions
             few = values.ravel().tolist()
@@ -47,7 +47,7 @@ class CheckIndices(Op, inputs="X*", outputs=""):
         specs = {name: Spec(array.shape, array.dtype) for name, array in given.items()}
         if (bounds := _bounds(self.user, specs)) is not None:
             (name,) = self.user.inputs[bounds.slot]
-            ctx.machine.inspect(IndexCheck(name, bounds, self.user), given[name])
+            ctx.machine.inspect(IndexCheck(name, bounds, self.user).verify, given[name])
         return ()
 
 

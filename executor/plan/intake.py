@@ -44,7 +44,7 @@ class Intake:
         for position, check in self._checks:
             for batch in batches:
                 if (values := batch.host[position]) is not None:
-                    check(values)
+                    check.verify(values)
         return batches
 
     def _take_all(self, feeds: Sequence[Feed]) -> list[DeviceBatch]:

@@ -180,8 +180,8 @@ class _Frame:
         """The shape rule, given the real shapes, usually says more than NumPy did."""
         specs = {
             name: Spec(value.shape, value.dtype, len(self.lods.get(name, ())))
-            for name in operator.input_arg_names
-            if hasattr(value := self.values.get(name), "shape")
+            for name, value in self.values.items()
+            if name in operator.input_arg_names and hasattr(value, "shape")
         }
         try:
             groups = [[specs[name] for name in names] for names in operator.inputs]

@@ -95,7 +95,7 @@ class Namespace:
         return self.concatenate([self.expand_dims(array, axis) for array in arrays], axis)
 
     def split(self, array: Traced, sections: Any, axis: int = 0) -> list[Traced]:
-        count = len(sections) + 1 if np.iterable(sections) else sections
+        count = sections if isinstance(sections, int) else len(sections) + 1
         return [
             self._view(lambda shadow, i: np.split(shadow, sections, axis)[i], array, i)
             for i in range(count)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from feedline.executor.tape.ir import NotTraceable, Shape, View
+from feedline.executor.tape.ir import NotTraceable, View
 
 if TYPE_CHECKING:
     from feedline.executor.tape.recorder import Recorder
@@ -30,7 +30,7 @@ class Traced(NDArrayOperatorsMixin):
         (out,) = options.pop("out", (None,))
         if method == "__call__" and not options:
             if ufunc is np.matmul:
-                return self.recorder.matmul(*args, out=out)
+                return self.recorder.matmul(args[0], args[1], out)
             return self.recorder.ufunc(ufunc, *args, out=out)
         if method == "reduce" and ufunc in _REDUCERS:
             return getattr(self, _REDUCERS[ufunc])(**{"axis": 0} | options, out=out)
@@ -135,7 +135,7 @@ def _is_basic(index: Any) -> bool:
     )
 
 
-def _keeping_arrays(index: Any) -> Shape:
+def _keeping_arrays(index: Any) -> tuple[Any, ...]:
     """With an ellipsis, even an index of integers alone gives a view."""
     return _parts(index) if any(part is ... for part in _parts(index)) else (*_parts(index), ...)
 
