@@ -103,7 +103,12 @@ class ProcessPool:
         return ticket
 
     def wait(self, tickets: Collection[int], timeout: float | None = None) -> int:
-        """The first of `tickets` whose result is here. After a StallError they are still valid."""
+        """The first of `tickets` whose result is here. After a StallError they are still valid.
+
+        A timeout of POLL_SECONDS or less is a mere poll: it is kept to even while workers start,
+        and its error does not stop to ask for a stack.
+        """
+        polling = timeout is not None and timeout <= POLL_SECONDS
         began = time.monotonic()
         deadline = math.inf if timeout is None else began + timeout
         expired = False
@@ -115,10 +120,10 @@ class ProcessPool:
                         return ticket
                 awaited = [self._owners[ticket] for ticket in tickets]
                 self._check_alive(awaited)
-            if timeout and all(worker.loading for worker in awaited):
+            if timeout and not polling and all(worker.loading for worker in awaited):
                 deadline = min(time.monotonic(), began + _LOADING_SECONDS) + timeout
             if expired:
-                raise self._stalled(awaited[0], timeout or 0)
+                raise self._stalled(awaited[0], timeout or 0, with_stack=not polling)
             remaining = deadline - time.monotonic()
             moved = self._exchange(min(max(remaining, 0), POLL_SECONDS))
             expired = remaining <= 0 and not moved
@@ -247,9 +252,9 @@ class ProcessPool:
                     "To debug it, run the same code without worker processes."
                 )
 
-    def _stalled(self, worker: Worker, timeout: float) -> StallError:
+    def _stalled(self, worker: Worker, timeout: float, with_stack: bool) -> StallError:
         message = f"{self.name} timed out after {timeout:g} s waiting for {worker}"
-        if timeout >= POLL_SECONDS and (stack := worker.stack()):  # a mere poll stays cheap
+        if with_stack and (stack := worker.stack()):
             message += f", which is at:\n{stack}"
         return StallError(message)
 
