@@ -2,8 +2,9 @@
 
 python benchmarks/overlap.py [--batches 400] [--repeats 3]
 
-Perfect overlap gives 1.0 and none gives 2.0. An epoch is timed from start() to the end, so it
-includes starting the worker process. Exits with an error above 1.1. It needs two idle cores.
+Perfect overlap gives 1.0 and none gives 2.0. An epoch is timed from start() to the end, after a
+short one that compiles the plan and starts the worker. Exits with an error above 1.1.
+It needs two idle cores.
 """
 
 import argparse
@@ -67,6 +68,7 @@ def measure(work, amount_for, count, train_alone, train):
     step_alone = seconds(train_alone, source(spin, 0, count))
     batches = source(work, amount_for(step_alone / count), count)
     source_alone = seconds(list, batches())
+    train(source(spin, 0, 3))
     together = seconds(train, batches)
     return together / max(step_alone, source_alone), source_alone, step_alone, together
 
@@ -78,7 +80,7 @@ def main():
     options = parser.parse_args()
 
     on_thread, in_process = trainer(), trainer(use_multiprocess=True)
-    on_thread(source(spin, 0, 10))  # compiles the plan
+    on_thread(source(spin, 0, 3))
     spins_per_second = 1e6 / min(seconds(spin, 10**6) for _ in range(3))
     cases = {
         "I/O-bound source on a thread": (time.sleep, float, on_thread),

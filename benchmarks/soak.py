@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 
 from feedline import fluid
+from feedline.reader.feeding.remote import LINGER_SECONDS
 
 BATCHES = 6
 ALLOWED_GROWTH = 1.05  # of memory
@@ -62,7 +63,7 @@ def make_cycle(use_multiprocess):
 
 
 def usage():
-    time.sleep(0.3)  # a cancelled worker may take a moment to go
+    time.sleep(LINGER_SECONDS + 0.5)  # an idle worker waits that long for another epoch
     process = psutil.Process()
     return {
         "threads": threading.active_count(),
@@ -90,8 +91,11 @@ def main():
             samples.append(usage())
             print(f"{number + 1:>7} cycles", *(f"{k}={v}" for k, v in samples[-1].items()))
 
-    first, last = samples[0], samples[-1]
-    grown = [k for k in first if last[k] > first[k] * (ALLOWED_GROWTH if k == "memory_mb" else 1)]
+    # The buffer pool fills up at its own pace, so compare the peaks of the two halves.
+    early, late = (
+        {k: max(s[k] for s in half) for k in samples[0]} for half in (samples[:5], samples[5:])
+    )
+    grown = [k for k in early if late[k] > early[k] * (ALLOWED_GROWTH if k == "memory_mb" else 1)]
     if grown:
         sys.exit(f"Grew: {', '.join(grown)}.")
     print("Flat.")

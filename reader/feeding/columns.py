@@ -22,7 +22,7 @@ def _own_copy(array: NDArray[Any], dtype: np.dtype[Any], pool: BufferPool) -> ND
         np.copyto(out, array, casting="unsafe")
         return out
     if array.dtype == dtype and array.flags.c_contiguous:
-        return np.ndarray(array.shape, dtype, _join([array]))  # keeps the GIL: see Column
+        return np.ndarray(array.shape, dtype, _join([array.data]))  # keeps the GIL: see Column
     return array.astype(dtype, order="C")
 
 

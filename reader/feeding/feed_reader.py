@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from feedline.reader.decorators import Creator, as_function
 from feedline.reader.engine.buffers import BufferPool
@@ -15,6 +16,9 @@ from feedline.reader.feeding.slots import HostBatch, Slot, State
 from feedline.reader.feeding.sources import Pass, Source
 from feedline.reader.feeding.timings import Timings
 from feedline.reader.telemetry.stats import Stats
+
+if TYPE_CHECKING:
+    from feedline.reader.feeding.remote import Remote
 
 
 class FeedReader:
@@ -47,6 +51,7 @@ class FeedReader:
         self._label = f"Reader {name!r}"
         self._collator = Collator(slots, self._label)
         self._source: Source | None = None
+        self._remote: Remote | None = None
         self._epoch: Epoch[HostBatch] | None = None
         self._pass: Pass | None = None  # the latest, kept after a reset unless it was finished
         self._next_pass: Pass | None = None  # opened early, by get_state or set_state
@@ -101,8 +106,15 @@ class FeedReader:
         self._pass, self._next_pass = current, None
         self._position, self._delivered, self._finished = None, 0, False
         self._timings = current.timings = Timings()
-        batches = current.batches_from_worker if self.use_multiprocess else current.batches
-        self._epoch = Epoch(partial(batches, self._collator), self.capacity, self._label)
+        self._epoch = Epoch(self._producer(current), self.capacity, self._label)
+
+    def _producer(self, current: Pass) -> Callable[[], Iterator[HostBatch]]:
+        if not self.use_multiprocess:
+            return partial(current.batches, self._collator)
+        from feedline.reader.feeding.remote import Remote
+
+        self._remote = self._remote or Remote(self.slots, self._label)
+        return partial(self._remote.batches, current)
 
     def reset(self) -> None:
         """Drop the epoch, wherever it is. Harmless if there is none."""

@@ -1,19 +1,16 @@
 """A reader's source, and one pass over it."""
 
 import threading
-import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Generator, Iterable, Iterator
 from time import perf_counter
 from types import GeneratorType
 from typing import Any, NamedTuple
 
 from feedline.reader.decorators import batched
-from feedline.reader.engine.cancellation import relying_on
 from feedline.reader.engine.epoch import close_iterator
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
-from feedline.reader.feeding.slots import HostBatch, Slot, SlotWarning, State
+from feedline.reader.feeding.slots import HostBatch, State
 from feedline.reader.feeding.timings import Timings
 
 
@@ -79,31 +76,10 @@ class Pass:
         finally:
             close_iterator(iterator)
 
-    def batches_from_worker(self, collator: Collator) -> Generator[HostBatch, None, None]:
-        """The same, with the source and collation running in another process."""
-        from feedline.reader.workers import stream
-
-        # The worker gets a copy of a recipe, so the epoch must be counted on the original.
+    def hand_over(self) -> State | None:
+        """The state from which a copy of the source, in another process, makes this pass."""
+        # A recipe counts its epochs, so the pass must begin on the original too.
         state = self.first_state() if self.source.is_recipe or self._opened else None
-        close_iterator(self._iterator)
-        batches = stream(
-            partial(_collate_in_worker, self.source, state, collator.slots, collator.name),
-            collator.name,
-        )
-        with relying_on(batches.close, batches.stack):
-            for batch, warned, self.timings.source, self.timings.collation in batches:
-                for slot, messages in zip(collator.slots, warned, strict=True):
-                    for topic, message in messages.items():
-                        slot.warn_once(topic, message)
-                yield batch
-
-
-def _collate_in_worker(
-    source: Source, state: State | None, slots: Sequence[Slot], name: str
-) -> Iterator[tuple[HostBatch, list[dict[str, str]], float, float]]:
-    """Each batch, with the warnings and timings so far."""
-    warnings.simplefilter("ignore", SlotWarning)  # the parent gives them, once for all epochs
-    current = Pass(source, state)
-    timings = current.timings
-    for batch in current.batches(Collator(slots, name)):
-        yield batch, [slot.warned for slot in slots], timings.source, timings.collation
+        iterator, self._iterator = self._iterator, None
+        close_iterator(iterator)
+        return state

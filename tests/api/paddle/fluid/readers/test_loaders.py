@@ -1,12 +1,15 @@
 import itertools
 import os
+import signal
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 import feedline
 from feedline import fluid
+from feedline.reader.feeding import remote
 from tests.api.paddle.fluid.readers.programs import Echo, make_loader, numbers, values
 from tests.leaks import eventually, no_leaks
 
@@ -115,6 +118,27 @@ def test_a_worker_process_runs_closures_with_fresh_randomness():
     echo = Echo(lambda: [[[os.getpid(), offset, np.random.randint(2**60)]]], use_multiprocess=True)
     (pid, seen, first), (_, _, second) = echo.epoch(), echo.epoch()
     assert pid != os.getpid() and seen == offset and first != second
+
+
+def test_a_worker_serves_the_next_epoch_with_its_new_source_and_then_leaves(monkeypatch):
+    echo = Echo(lambda: [[[os.getpid(), 1]]], use_multiprocess=True)
+    with no_leaks():
+        monkeypatch.setattr(remote, "LINGER_SECONDS", 60)
+        pid, _ = echo.epoch()
+        echo.reader.decorate_tensor_provider(lambda: [[[os.getpid(), 2]]])
+        assert echo.epoch() == [pid, 2]
+        os.kill(pid, signal.SIGKILL)
+        assert eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+        monkeypatch.setattr(remote, "LINGER_SECONDS", 0.01)
+        assert echo.epoch()[0] != pid
+
+
+def test_dropping_a_loader_ends_its_idle_worker(monkeypatch):
+    monkeypatch.setattr(remote, "LINGER_SECONDS", 60)
+    with no_leaks():
+        loader = make_loader(use_multiprocess=True).set_batch_generator([[[1]]], fluid.CPUPlace())
+        assert [values(step) for step in loader] == [[1]]
+        del loader
 
 
 def test_pipelines_loaders_and_queues_are_sources():
