@@ -37,7 +37,7 @@ def read_records(
         crc = crc32c(data)
         return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
-    with open(path, "rb", buffering=_BUFFER_BYTES) as file:
+    with io.BufferedReader(io.FileIO(path), _BUFFER_BYTES) as file:
         fix = _fix(file.peek(2)[:2], compression)
         try:
             stream = _open_at(file, compression, offset)

@@ -1,7 +1,7 @@
 """One pass over a pipeline: its position, and where its time went."""
 
-import time
 from collections.abc import Iterator, Mapping
+from time import perf_counter
 from typing import Any, Self
 
 from feedline.reader.pipeline.run import Gauges, Items, Position, Run, Seed
@@ -23,7 +23,7 @@ class Timings:
 
     def stats(self) -> Stats:
         gauges = self.gauges
-        elapsed = (self.ended or time.perf_counter()) - self.began if self.began else 0.0
+        elapsed = (self.ended or perf_counter()) - self.began if self.began else 0.0
         waiting = min(gauges[self.root].seconds, elapsed)
         fills = [min(each.fill / each.takes, 1.0) for each in gauges.values() if each.takes]
         return Stats(
@@ -90,7 +90,7 @@ class PipelineIterator(Iterator[Any]):
     def close(self) -> None:
         """End the pass here. `get_state` and `stats` still work."""
         self._items = iter(())
-        self._timings.ended = self._timings.ended or time.perf_counter()
+        self._timings.ended = self._timings.ended or perf_counter()
 
     __del__ = close
 
@@ -108,7 +108,7 @@ class PipelineIterator(Iterator[Any]):
         if self._error is not None:
             raise self._error
         timings = self._timings
-        timings.began, timings.ended = timings.began or time.perf_counter(), None
+        timings.began, timings.ended = timings.began or perf_counter(), None
         self._items = Run(self._seeds, timings.gauges).open(self._root, self._position)
         return self._items
 

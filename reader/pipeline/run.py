@@ -44,6 +44,9 @@ class Seed(NamedTuple):
     pass_number: int
 
 
+_NO_SEED = Seed(0, 0)
+
+
 class Gauges(Meter):
     """What `stats()` learns about one stage."""
 
@@ -65,7 +68,7 @@ class Run:
     seeds: dict[Randomness, Seed]
     gauges: dict["Stage", Gauges]
     lap: int = 0  # which repetition this is, under repeat() or flat_map()
-    inherited: Seed = Seed(0, 0)  # for the stages that a flat_map() makes as it goes
+    inherited: Seed = _NO_SEED  # for the stages that a flat_map() makes as it goes
     tolerant: bool = False  # an ignore_errors() lies downstream
     ordered: bool = False  # a stage downstream needs the same order every time
     memo: dict[object, Any] = field(default_factory=dict)

@@ -98,7 +98,8 @@ def _pad(arrays: list[Array], shape: Any, value: Any, unknown: int | None) -> Ar
     dtype = np.result_type(*{array.dtype for array in filled})
     batch = np.full((len(arrays), *sizes), _padding(value, filled[0], dtype), dtype)
     for number, array in enumerate(arrays):
-        batch[(number, *map(slice, array.shape), ...)] = array
+        corner: Any = (number, *map(slice, array.shape), ...)
+        batch[corner] = array
     return batch
 
 

@@ -1,5 +1,6 @@
 """Times an iterator from outside, at a cost too small to need switching off."""
 
+import random
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from time import perf_counter
@@ -8,6 +9,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_SAMPLES = 500e-6
+
+# A steady stride could keep step with a chunk size. The global generator is the script's own.
+_jitter = random.Random(0).random
 
 
 class Meter:
@@ -39,7 +43,6 @@ class Meter:
             self._items += 1 + untimed
             yield timed
             usual = self._items * _SECONDS_BETWEEN_SAMPLES / max(end - self._began, 1e-6)
-            # The clock's low digits vary the stride, which could else keep step with a chunk size.
-            untimed = int(min(usual, self._items / 8) * (0.5 + end * 1e6 % 1))
+            untimed = int(min(usual, self._items / 8) * (0.5 + _jitter()))
             if untimed:
                 yield islice(items, untimed)

@@ -51,7 +51,7 @@ class ThreadPool:
                 return found[0]
         for worker in self._workers:
             if worker.channel.closed:
-                worker.channel.raise_end()
+                raise worker.channel.ending()
         raise TimeoutError
 
     def result(self, ticket: int, *, label: str) -> Any:
@@ -63,7 +63,7 @@ class ThreadPool:
     def close(self) -> None:
         self._tasks.cancel()
         while self._workers:
-            self._workers.pop().channel.cancel()
+            self._workers.pop().cancel(wait=False)
 
     def _serve(self) -> Iterator[None]:
         while True:

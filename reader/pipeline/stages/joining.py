@@ -1,5 +1,6 @@
 """zip and concatenate."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from feedline.reader.nest import flatten
@@ -19,7 +20,7 @@ def zipped(stages: Any) -> Stage:
     # Members that are sharded differently would fall out of step on another number of shards.
     label = "zip" if len(set(weights)) == 1 else f"zip{weights}"
     if all(isinstance(member, Table) for member in members):
-        return SideBySide(label, stages)
+        return SideBySide(f"{label}[rows]", stages)
     return Zip(label, stages)
 
 
@@ -49,7 +50,7 @@ class Zip(Stage):
         return zipped(stages) if all(flatten(stages)) else None
 
     def identify(self, run: Run, position: Position) -> str | None:
-        origins = (
+        origins: Iterator[str | None] = (
             parent.identify(run, at) for parent, at in zip(self.parents, position, strict=True)
         )
         return next(filter(None, origins), None)

@@ -155,6 +155,7 @@ class UnorderedMap(Map):
 
 class _Progress:
     def __init__(self, position: Position) -> None:
+        self.before: Position
         self.before, done = position or (None, "0")
         self._done = self._done_at_start = int(done, 16)  # a bit for each element from `_first`
         self._first = 0
