@@ -1,6 +1,7 @@
 """The one producer loop: a thread that fills a channel of its own from one pass over a source."""
 
 import atexit
+import os
 import sys
 import threading
 import time
@@ -17,7 +18,11 @@ T = TypeVar("T")
 # A healthy source gets this long to finish its item and clean up; a stuck one is left behind.
 _GRACE_SECONDS = 0.25
 
+_PLUMBING = threading.__file__, os.path.dirname(__file__)  # left out of the stacks that users see
+
 _running: dict[threading.Thread, tuple[Channel[Any], list[Helper]]] = {}
+if hasattr(os, "register_at_fork"):  # a forked child must not stop its parent's helpers at exit
+    os.register_at_fork(after_in_child=_running.clear)
 
 
 class Epoch(Generic[T]):
@@ -83,7 +88,7 @@ class Epoch(Generic[T]):
         """Where the producer is at this moment, and then whatever it is waiting for."""
         frame = sys._current_frames().get(self._thread.ident or 0)
         entries = traceback.extract_stack(frame) if frame else []
-        own = traceback.format_list([e for e in entries if e.filename != threading.__file__])
+        own = traceback.format_list([e for e in entries if not e.filename.startswith(_PLUMBING)])
         stacks = ["".join(own), *(helper.stack() for helper in tuple(self._helpers))]
         return "It waits for a helper at:\n".join(stack.rstrip() + "\n" for stack in stacks)
 

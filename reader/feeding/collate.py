@@ -61,6 +61,13 @@ class Collator:
             arrays.append(array)
         return HostBatch(arrays, lods if any(lods) else None)
 
+    def from_either(self, batch: Any, number: int | None = None) -> HostBatch:
+        """For a Pipeline or DataLoader, whose stacked fields must never be read as samples."""
+        stacked = not isinstance(batch, list | tuple) or (
+            len(batch) == len(self.slots) and all(hasattr(field, "__array__") for field in batch)
+        )
+        return (self.from_arrays if stacked else self.from_samples)(batch, number)
+
     def _transpose(self, samples: Any, number: int | None) -> list[tuple[Any, ...]]:
         if type(samples) is not list:
             if isinstance(samples, Mapping) or not isinstance(samples, Iterable):

@@ -49,8 +49,10 @@ class Pass:
 
     def batches(self, collator: Collator) -> Generator[HostBatch, None, None]:
         source, asked = self.source, perf_counter()
-        collate = collator.from_arrays if source.yields_arrays else collator.from_samples
         resumable = self.first_state() is not None
+        collate = collator.from_arrays if source.yields_arrays else collator.from_samples
+        if resumable and not source.yields_arrays and source.batch_size is None:
+            collate = collator.from_either
         iterator: Any = self._iterator
         elements, self._iterator = iterator, None
         if source.batch_size is not None:

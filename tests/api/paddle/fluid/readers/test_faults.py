@@ -1,5 +1,6 @@
 """Nothing that a source or a script does makes a reader hang, leak or lose a batch."""
 
+import errno
 import itertools
 import os
 import signal
@@ -15,6 +16,7 @@ import psutil
 import pytest
 
 from feedline import fluid
+from feedline.reader.workers import segments
 from tests.api.paddle.fluid.readers.programs import Echo, numbers
 from tests.leaks import eventually, no_leaks
 
@@ -89,6 +91,20 @@ def test_a_fraction_warns_once_for_all_epochs(use_multiprocess):
     with pytest.warns(UserWarning, match="cut to a whole number") as caught:
         assert echo.epoch() == echo.epoch() == [1, 2]
     assert len(caught) == 1
+
+
+def test_full_shared_memory_costs_a_warning_and_no_batch():
+    def crowded_out():
+        def refuse(size):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        segments.create = refuse
+        return ([np.full((200_000, 1), i)] for i in range(3))
+
+    with pytest.warns(RuntimeWarning, match="shared memory") as caught:
+        seen = Echo(crowded_out, use_multiprocess=True).epoch()
+    assert len(caught) == 1
+    assert seen == [i for i in range(3) for _ in range(200_000)]
 
 
 def test_a_timeout_shows_the_stall_and_loses_nothing(places):

@@ -153,6 +153,22 @@ def test_pipelines_loaders_and_queues_are_sources():
     assert [Echo(source).epoch() for source in sources] == [[0, 1, 2]] * 3
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda rows: feedline.Pipeline.from_generator(rows.__iter__).batch(2),
+        lambda rows: feedline.Pipeline.from_generator([rows].__iter__),
+        lambda rows: feedline.DataLoader(rows, 2),
+    ],
+)
+def test_a_square_batch_given_as_a_sample_list_is_not_transposed(source):
+    with fluid.program_guard(fluid.Program(), fluid.Program()):
+        feeds = [fluid.data(name, [None, 1], "int64") for name in "xy"]
+        loader = fluid.io.DataLoader.from_generator(feeds, 2)
+    loader.set_sample_list_generator(source([(1, 10), (2, 20)]), fluid.CPUPlace())
+    assert [values(step) for step in loader] == [[1, 2]]
+
+
 def test_data_feeder_deals_batches_and_reports_the_tail():
     with fluid.program_guard(fluid.Program(), fluid.Program()):
         feeder = fluid.DataFeeder([fluid.data("x", [None, 1], "int64")], fluid.CPUPlace())
