@@ -30,7 +30,8 @@ class _PaddleImporter:
         return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        # Do the slow part before Python lists its placeholder, where other threads could take it.
+        importlib.import_module(_PREFIX + spec.name)
 
     def exec_module(self, placeholder: ModuleType) -> None:
         expose(placeholder.__name__)

@@ -33,7 +33,7 @@ def check_file(path: Path) -> list[Finding]:
         content = path.read_bytes()
     except OSError as error:
         return [Finding(str(path), "unreadable file", f"cannot be read: {error.strerror}")]
-    if path.suffix == ".ipynb":
+    if path.suffix.lower() == ".ipynb":
         return sources.check_notebook(path, content)
     if path.suffix != ".py" and (models.is_named_as_one(path) or models.is_one(content)):
         return models.check_model(path, content)
@@ -57,7 +57,7 @@ def _walk(root: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if is_the_projects(Path(parent, name)))
         for path in filter(is_the_projects, sorted(Path(parent, name) for name in names)):
-            if path.suffix in (".py", ".ipynb") or models.is_named_as_one(path):
+            if path.suffix.lower() in (".py", ".ipynb") or models.is_named_as_one(path):
                 yield path
 
 

@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import re
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -47,6 +48,7 @@ def problems(use: Use) -> list[Problem]:
 
 
 def _problems(name: str, use: Use) -> Iterator[Problem]:
+    name = re.sub(r"^feedline\.(paddle\.|(?=fluid\b))", "paddle.", name)
     root, *parts = name.split(".")
     if root == "numpy" and parts and not _numpy_has(parts[0]):
         alias = f"np.{parts[0]}"

@@ -1,53 +1,54 @@
 """Writes the page of supported names: `python -m feedline.check.table > docs/supported.md`."""
 
 import importlib
-import inspect
-from collections import defaultdict, deque
-from types import ModuleType
+import pkgutil
+from collections.abc import Iterable
 
+from feedline import paddle
 from feedline.program.formats import dialect
 from feedline.program.ops import all_ops
 
-_ROOT = "feedline.paddle"
-_HEAD = """\
+_PAGE = """\
 # Supported Paddle names
 
 `python -m feedline.check.table > docs/supported.md` writes this page from the code.
-`feedline check PATH` compares a project with the same names: see [migration](migration.md).
-A name that is missing here raises an error that names it.
+`feedline check PATH` compares a project with the same code: see [migration](migration.md).
+Using any other name raises an error that names it.
+
+## Names
+
+| Module | Names |
+|---|---|
+{rows}
+
+These modules offer some of their package's names again: {repeats}.
+
+## Ops
+
+A saved model may use these: {ops}.
 """
 
 
-def supported_names() -> dict[str, list[str]]:
-    """The public names of each module, leaving out those that its package has too."""
-    names = defaultdict(list)
-    waiting: deque[tuple[ModuleType, object]] = deque([(importlib.import_module(_ROOT), None)])
-    while waiting:
-        module, package = waiting.popleft()
-        for name, value in sorted(vars(module).items()):
-            if name.startswith("_"):
-                continue
-            if inspect.ismodule(value):
-                if value.__name__ == f"{module.__name__}.{name}":
-                    waiting.append((value, module))
-            elif (
-                name in getattr(module, "__all__", ()) and getattr(package, name, None) is not value
-            ):
-                names[module.__name__.removeprefix("feedline.")].append(name)
-    return dict(sorted(names.items()))
+def supported_names() -> dict[str, set[str]]:
+    """The public names of each of Paddle's modules."""
+    found = pkgutil.walk_packages(paddle.__path__, f"{paddle.__name__}.")
+    public = [paddle.__name__, *(module.name for module in found if "._" not in module.name)]
+    return {
+        name.removeprefix("feedline."): set(importlib.import_module(name).__all__)
+        for name in public
+    }
 
 
 def page() -> str:
-    rows = [f"| `{module}` | {_listed(names)} |" for module, names in supported_names().items()]
-    ops = sorted({*all_ops(), *dialect.SYNONYMS})
-    table = "\n".join(["| Module | Names |", "|---|---|", *rows])
-    return (
-        f"{_HEAD}\n## Names\n\n{table}\n\n## Ops\n\nA saved model may use these: {_listed(ops)}.\n"
-    )
+    names = supported_names()
+    repeats = [m for m in names if names[m] <= names.get(m.rpartition(".")[0], set())]
+    rows = [f"| `{m}` | {_listed(names[m])} |" for m in names if m not in repeats]
+    ops = _listed({*all_ops(), *dialect.SYNONYMS} - {"read"})
+    return _PAGE.format(rows="\n".join(rows), repeats=_listed(repeats), ops=ops)
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names))
 
 
 if __name__ == "__main__":

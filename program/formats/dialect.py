@@ -10,8 +10,6 @@ SYNONYMS = {
     "transpose": "transpose2",
     "unsqueeze": "unsqueeze2",
     "cross_entropy2": "cross_entropy",
-    "depthwise_conv2d": "conv2d",
-    "depthwise_conv2d_transpose": "conv2d_transpose",
 }
 
 # Outputs that only Paddle's gradients read, but without which it will not run the op.
@@ -32,6 +30,8 @@ SCRATCH_OUTPUTS = {
 # Attributes whose stored type does not follow from their annotation, by the field that holds them.
 WIDE_ATTRIBUTES = {
     ("arg_max", "axis"): "l",
+    ("arg_min", "axis"): "l",
+    ("assign_value", "bool_values"): "ints",
     ("assign_value", "fp32_values"): "floats",
     ("assign_value", "int32_values"): "ints",
     ("assign_value", "int64_values"): "longs",
@@ -41,6 +41,9 @@ WIDE_ATTRIBUTES = {
     ("lookup_table_v2", "padding_idx"): "l",
     ("uniform_random", "shape"): "longs",
 }
+
+# These also store `value` as the text `str_value`, since a float32 may not hold it.
+FILLS = ("fill_constant", "fill_constant_batch_size_like")
 
 # Attributes that cannot change a forward result, on an op of ours that does not declare them.
 _HINTS = frozenset().union(
@@ -60,7 +63,7 @@ _HINTS = frozenset().union(
 _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "adaptive": (False,),
     "allow_out_of_range": (False,),
-    "bool_values": ((),),
+    "append": (False,),
     "contextStride": (1,),
     "data_format": ("NCHW", "AnyLayout"),
     "data_layout": ("NCHW", "AnyLayout"),
@@ -88,6 +91,8 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
 }
 _NEUTRAL_BY_OP: dict[tuple[str, str], tuple[Any, ...]] = {
     ("arg_max", "dtype"): (-1, 3),
+    ("arg_min", "dtype"): (-1, 3),
+    ("fill_any_like", "dtype"): (-1,),
     ("one_hot", "dtype"): (5,),
     ("one_hot_v2", "dtype"): (5,),
 }

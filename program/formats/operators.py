@@ -1,10 +1,12 @@
 """One operator to and from its OpDesc message."""
 
 import functools
+import math
 import typing
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from feedline.program.dtypes import numpy_dtype
 from feedline.program.formats import dialect, schema
 from feedline.program.graph.operator import Names
 from feedline.program.ops import all_ops
@@ -57,11 +59,12 @@ def encode_attribute(name: str, field: str, value: Any) -> Any:
 
 def encode_attributes(op: Op) -> list[Any]:
     """Make an op's Attr messages, with the types that Paddle insists on."""
-    return [
-        encode_attribute(name, _field_for(type(op), name), value)
-        for name, value in op.attrs.items()
-        if value is not None
-    ]
+    attrs = {name: value for name, value in op.attrs.items() if value is not None}
+    encoded = [encode_attribute(name, _field_for(type(op), name), attrs[name]) for name in attrs]
+    if op.type in dialect.FILLS and math.isfinite(value := attrs["value"]):
+        exact = int(value) if numpy_dtype(attrs["dtype"]).kind == "i" else float(value)
+        encoded.append(encode_attribute("str_value", "s", exact))
+    return encoded
 
 
 def attributes(desc: Any) -> dict[str, Any]:
@@ -98,7 +101,7 @@ def decode(desc: Any) -> tuple[Op, Names, Names]:
     kind = _op_class(desc.type)
     assert kind is not None
     stored = attributes(desc)
-    if stored.get("str_value"):  # `value` is this rounded to float32
+    if stored.get("str_value"):
         stored["value"] = float(stored["str_value"])
     attrs = {name: _checked(kind, name, stored[name]) for name in kind.attr_names if name in stored}
     inputs, outputs = _in_order(kind.inputs, desc.inputs), _in_order(kind.outputs, desc.outputs)
@@ -129,7 +132,6 @@ def _checked(kind: type[Op], name: str, value: Any) -> Any:
     return value
 
 
-@functools.cache
 def _field_for(kind: type[Op], name: str) -> str:
     if wide := dialect.WIDE_ATTRIBUTES.get((kind.type, name)):
         return wide

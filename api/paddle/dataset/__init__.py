@@ -1,8 +1,6 @@
-"""`paddle.dataset`: readers of well-known datasets."""
+"""`paddle.dataset`: readers of well-known datasets, each a module that loads on first use."""
 
-from feedline.paddle.dataset import cifar, common, imdb, imikolov, mnist, movielens, uci_housing
-from feedline.unsupported import unsupported_names
+from feedline.paddle._namespace import namespace
 
-__all__ = ["cifar", "common", "imdb", "imikolov", "mnist", "movielens", "uci_housing"]
-
-__getattr__ = unsupported_names(__name__)
+__all__, __getattr__, __dir__ = namespace(__name__, {})
+__all__ += ["cifar", "common", "imdb", "imikolov", "mnist", "movielens", "uci_housing"]

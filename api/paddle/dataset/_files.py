@@ -47,9 +47,10 @@ def reading(path: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a decompressor's errors, and `errors`, into one that names the file."""
     import gzip
 
+    errors += (EOFError, gzip.BadGzipFile, zlib.error)
     try:
         yield
-    except (EOFError, gzip.BadGzipFile, zlib.error, *errors) as error:
+    except errors as error:
         raise ValueError(
             f"{path} is damaged: {error}.\n  Fix: copy or download it again."
         ) from None

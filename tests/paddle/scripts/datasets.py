@@ -40,8 +40,9 @@ def local_file(url, module_name, md5sum):
     return os.path.join(sys.argv[1], module_name, re.split("/|%2F", url)[-1])
 
 
-common.download = local_file
+os.environ["FEEDLINE_DATA"] = sys.argv[1]
 if paddle.__name__ == "paddle":
+    common.download = local_file
     uci_housing.feature_range = lambda *limits: None  # it draws a chart
 
 ptb = imikolov.build_dict(min_word_freq=3)

@@ -1,69 +1,21 @@
-"""`paddle.fluid.io`: checkpoints and inference models, and the readers under their other names."""
+"""`fluid.io`: checkpoints and inference models, and the readers under their other names."""
 
-from feedline.paddle.fluid.io._inference import load_inference_model, save_inference_model
-from feedline.paddle.fluid.io._state import load, load_program_state, save, set_program_state
-from feedline.paddle.fluid.io._values import (
-    get_program_parameter,
-    get_program_persistable_vars,
-    is_belong_to_optimizer,
-    is_parameter,
-    is_persistable,
-)
-from feedline.paddle.fluid.io._variables import (
-    load_params,
-    load_persistables,
-    load_vars,
-    save_params,
-    save_persistables,
-    save_vars,
-)
-from feedline.paddle.fluid.reader import DataLoader, PyReader
-from feedline.paddle.reader import (
-    ComposeNotAligned,
-    batch,
-    buffered,
-    cache,
-    chain,
-    compose,
-    firstn,
-    map_readers,
-    multiprocess_reader,
-    shuffle,
-    xmap_readers,
-)
-from feedline.unsupported import unsupported_names
+from feedline.paddle import reader as _decorators
+from feedline.paddle._namespace import namespace
 
-__all__ = [
-    "ComposeNotAligned",
-    "DataLoader",
-    "PyReader",
-    "batch",
-    "buffered",
-    "cache",
-    "chain",
-    "compose",
-    "firstn",
-    "get_program_parameter",
-    "get_program_persistable_vars",
-    "is_belong_to_optimizer",
-    "is_parameter",
-    "is_persistable",
-    "load",
-    "load_inference_model",
-    "load_params",
-    "load_persistables",
-    "load_program_state",
-    "load_vars",
-    "map_readers",
-    "multiprocess_reader",
-    "save",
-    "save_inference_model",
-    "save_params",
-    "save_persistables",
-    "save_vars",
-    "set_program_state",
-    "shuffle",
-    "xmap_readers",
-]
-
-__getattr__ = unsupported_names(__name__)
+__all__, __getattr__, __dir__ = namespace(
+    __name__,
+    {
+        "paddle.fluid.io._inference": "load_inference_model save_inference_model",
+        "paddle.fluid.io._state": "load load_program_state save set_program_state",
+        "paddle.fluid.io._values": """
+            get_program_parameter get_program_persistable_vars
+            is_belong_to_optimizer is_parameter is_persistable
+        """,
+        "paddle.fluid.io._variables": """
+            load_params load_persistables load_vars save_params save_persistables save_vars
+        """,
+        "paddle.fluid.reader": "DataLoader PyReader",
+        "paddle.reader": ["batch", *_decorators.__all__],
+    },
+)

@@ -27,7 +27,7 @@ from feedline.program.formats.atomic import snapshot, write_files
 from feedline.program.formats.model import Model, decode_model, encode_model
 from feedline.program.graph import Block, Program, Variable
 from feedline.program.graph.pruning import needed_operators
-from feedline.program.ops.math import Scale
+from feedline.program.ops.math import Assign, Scale
 
 _MODEL_FILE = "__model__"
 
@@ -116,7 +116,8 @@ def _add_output(block: Block, target: Variable, position: int) -> str:
     prefix = f"save_infer_model/scale_{position}.tmp"
     while block.has_var(name := unique_name.generate(prefix)):
         pass  # a loaded model has the first name already
-    block.append(Scale(), (target,), block.create_var(name, *target.spec))
+    copy = Assign() if target.numpy_dtype == "bool" else Scale()  # Paddle cannot scale booleans
+    block.append(copy, (target,), block.create_var(name, *target.spec))
     return name
 
 

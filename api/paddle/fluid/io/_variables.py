@@ -122,7 +122,7 @@ def tensor_files(records: Mapping[str, TensorRecord], filename: str | None) -> d
 def read_files(files: Snapshot, names: Iterable[str], filename: str | None) -> dict[str, Loaded]:
     names = sorted(set(names))
     groups = {name: [name] for name in names} if filename is None else {filename: names}
-    values = {}
+    values: dict[str, Loaded] = {}
     for name, group in groups.items() if names else ():
         origin = str(files.folder / name)
         with require(files, name, f"the variable {group[0]!r}").open("rb") as file:

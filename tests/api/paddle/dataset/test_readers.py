@@ -1,22 +1,17 @@
 import gzip
-import json
 import os
 import pickle
 import shutil
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import tests.paddle
 from feedline.paddle.dataset import cifar, imdb, imikolov, mnist, movielens, uci_housing
 from tests.api.paddle.dataset import small_files
 from tests.reader.formats.test_idx import idx_bytes
 
-SCRIPT = Path(tests.paddle.__file__).parent / "scripts" / "datasets.py"
 IMAGES, LABELS = "mnist/train-images-idx3-ubyte.gz", "mnist/train-labels-idx1-ubyte.gz"
 READERS = {
     IMAGES: mnist.train,
@@ -33,11 +28,6 @@ def data(tmp_path, monkeypatch):
     small_files.write_all(tmp_path)
     monkeypatch.setenv("FEEDLINE_DATA", str(tmp_path))
     return tmp_path
-
-
-def test_every_reader_yields_the_bits_that_paddle_yielded(data):
-    printed = subprocess.check_output([sys.executable, "-m", "feedline", "run", SCRIPT, data])
-    assert json.loads(printed) == json.loads(SCRIPT.with_suffix(".json").read_text())
 
 
 @pytest.mark.parametrize("file", READERS)
