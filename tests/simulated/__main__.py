@@ -12,21 +12,18 @@ from feedline.executor.cuda.runtime import require_devices
 
 
 def turn_cpu_places_into_cuda():
-    """Make the front door hand out CUDA places wherever a script asks for the CPU."""
-    import feedline.paddle.fluid as fluid
+    """Hand out CUDA places wherever a script asks for the CPU, as many as CPU_NUM says."""
+    on_cpu, on_cuda = places.cpu_places, places.cuda_places
 
     def cpu_places(device_count=None):
-        visible = require_devices()
-        return [places.CUDAPlace(i % visible) for i in range(len(places.cpu_places(device_count)))]
+        return [places.CUDAPlace(i % require_devices()) for i in range(len(on_cpu(device_count)))]
 
-    def parallel_executor(self, use_cuda, *args, **kwargs):
-        selected = ",".join(str(place.device_id) for place in cpu_places())
-        os.environ["FLAGS_selected_gpus"] = selected  # noqa: SIM112 (Paddle's spelling)
-        construct(self, True, *args, **kwargs)
+    # Before the front door is imported, so that ParallelExecutor and the defaults get these too.
+    places.cpu_places = cpu_places
+    places.cuda_places = lambda ids=None: cpu_places() if ids is None else on_cuda(ids)
+    from feedline.paddle import fluid
 
-    for module in (fluid, fluid.core, getattr(fluid, "framework", fluid)):
-        module.CPUPlace, module.cpu_places = places.CUDAPlace, cpu_places
-    construct, fluid.ParallelExecutor.__init__ = fluid.ParallelExecutor.__init__, parallel_executor
+    fluid.CPUPlace = fluid.core.CPUPlace = places.CUDAPlace
 
 
 def run(options):
