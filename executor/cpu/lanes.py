@@ -50,7 +50,8 @@ class _Crew:
         while len(self.jobs) < count:
             self.jobs.append(SimpleQueue())
             work = partial(numpy_context().run, _serve, self.jobs[-1])
-            threading.Thread(target=work, name="feedline lane", daemon=True).start()
+            name = f"feedline lane {len(self.jobs)}"
+            threading.Thread(target=work, name=name, daemon=True).start()
 
 
 def _serve(jobs: "SimpleQueue[Task]") -> None:
@@ -67,7 +68,6 @@ class Lanes:
     """Runs one list of tasks per lane. The first failure stops them all and reaches the caller."""
 
     def __init__(self, count: int) -> None:
-        self.tasks: list[list[Task]] = [[] for _ in range(count)]
         self._lines: list[list[SimpleQueue[None]]] = [
             [SimpleQueue() for _ in range(count)] for _ in range(count)
         ]
@@ -78,20 +78,19 @@ class Lanes:
     def wait(self, lane: int, on: int) -> Task:
         return self._lines[on][lane].get
 
-    def run(self) -> None:
+    def run(self, tasks: Sequence[Sequence[Task]]) -> None:
         with _crew.lock:
-            _crew.hire(len(self.tasks) - 1)
+            _crew.hire(len(tasks) - 1)
             allowed = [(library, library.num_threads) for library in _blas()]
             try:
                 for library, _ in allowed:
                     library.set_num_threads(1)
-                self._run_together()
+                self._run_together([iter(lane) for lane in tasks])
             finally:
                 for library, threads in allowed:
                     library.set_num_threads(threads)
 
-    def _run_together(self) -> None:
-        cursors = [iter(tasks) for tasks in self.tasks]
+    def _run_together(self, cursors: Sequence[Iterator[Task]]) -> None:
         failures: list[BaseException] = []
         try:
             self._dispatch(partial(self._work, cursors, failures))
@@ -106,7 +105,7 @@ class Lanes:
 
     def _dispatch(self, job: Callable[[int], None]) -> None:
         done: SimpleQueue[None] = SimpleQueue()
-        helpers = range(1, len(self.tasks))
+        helpers = range(1, len(self._lines))
 
         def help_with(lane: int) -> None:
             job(lane)

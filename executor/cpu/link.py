@@ -1,7 +1,9 @@
 """Turns a tape into NumPy calls with all their arguments bound, so a step only loops over them."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,13 @@ from numpy.typing import NDArray
 
 from feedline.executor.cpu.lanes import Lanes, Task, lane_count, numpy_context
 from feedline.executor.cpu.lowering import Dot, lower
-from feedline.executor.cpu.schedule import Signal, Wait, schedule
+from feedline.executor.cpu.schedule import Lane, Signal, Wait, schedule
 from feedline.executor.cpu.splitting import cost
 from feedline.executor.tape.ir import Buffer, Call, Instruction, Map, Reduce, Tape, View
 from feedline.executor.tape.memory import plan_arena
+from feedline.executor.timing import run_timed, title
 from feedline.program.errors import EnforceNotMet, op_error
+from feedline.reader.telemetry import timeline
 
 _MIN_SHARED_STEP = 400.0  # microseconds; a shorter step cannot earn back waking a second thread
 _PAGE = 4096
@@ -24,23 +28,42 @@ def link(tape: Tape) -> Callable[[], None]:
     memory = _Memory(instructions)
     count = lane_count() if sum(map(cost, instructions)) > _MIN_SHARED_STEP else 1
     plan = schedule(instructions, count, memory.address)
-    lanes = Lanes(len(plan))
-    for lane, items in enumerate(plan):
-        for item in items:
-            if isinstance(item, Signal):
-                task = lanes.signal(lane, item.to)
-            elif isinstance(item, Wait):
-                task = lanes.wait(lane, item.on)
-            else:
-                task = _bind(item, memory.array)
-            lanes.tasks[lane].append(task)
-    run = lanes.run if len(plan) > 1 else partial(_run_in_turn, lanes.tasks[0])
-    return partial(numpy_context().run, run)
+    return partial(numpy_context().run, _Replay(plan, memory).run)
 
 
-def _run_in_turn(tasks: list[Task]) -> None:
-    for task in tasks:
-        task()
+class _Replay:
+    def __init__(self, plan: list[Lane], memory: "_Memory") -> None:
+        self._lanes = Lanes(len(plan))
+        self._plain = [
+            [self._task(lane, item, memory) for item in items] for lane, items in enumerate(plan)
+        ]
+        self._labels = [[getattr(item, "label", None) for item in items] for items in plan]
+
+    def _task(self, lane: int, item: Instruction | Signal | Wait, memory: "_Memory") -> Task:
+        if isinstance(item, Signal):
+            return self._lanes.signal(lane, item.to)
+        if isinstance(item, Wait):
+            return self._lanes.wait(lane, item.on)
+        return _bind(item, memory.array)
+
+    def run(self) -> None:
+        tasks = self._timed if timeline.active else self._plain
+        if len(tasks) > 1:
+            self._lanes.run(tasks)
+        else:
+            for task in tasks[0]:
+                task()
+
+    @cached_property
+    def _timed(self) -> list[list[Task]]:
+        """The same tasks, with each stretch that belongs to one op under a clock."""
+        timed: list[list[Task]] = []
+        for labels, tasks in zip(self._labels, self._plain, strict=True):
+            timed.append([])
+            for operator, pairs in groupby(zip(labels, tasks, strict=True), itemgetter(0)):
+                stretch = [task for _, task in pairs]
+                timed[-1] += [partial(run_timed, title(operator), stretch)] if operator else stretch
+        return timed
 
 
 class _Memory:

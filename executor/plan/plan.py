@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from feedline.program.graph.pruning import needed_operators
 from feedline.program.ops.base import LoD
 from feedline.program.ops.read import Read
 from feedline.reader.engine.errors import EOFException
+from feedline.reader.telemetry import timeline
 
 
 class Request(NamedTuple):
@@ -59,11 +61,17 @@ class Plan:
         with self._lock:
             self._prepare()
             try:
+                if watching := timeline.active:
+                    began = perf_counter()
                 batches = intake.take(feeds)
-                for name in intake.fed_state:
-                    value = batches[0].arrays[intake.names.index(name)]
-                    (self.scope.find_var(name) or self.scope.var(name)).assign(value, self.device)
-                return self._step(batches, as_numpy, merged)
+                if intake.fed_state:
+                    self._store_fed_state(batches[0])
+                if not watching:
+                    return self._step(batches, as_numpy, merged)
+                watching.add("wait", "get data", began, arrived := perf_counter())
+                results = self._step(batches, as_numpy, merged)
+                watching.add("step", "step", arrived, perf_counter())
+                return results
             except EOFException:
                 with self.device.active():
                     self._at_end.prepare()
@@ -71,6 +79,12 @@ class Plan:
                 raise
             finally:
                 intake.release()
+
+    def _store_fed_state(self, batch: DeviceBatch) -> None:
+        for name in self.intake.fed_state:
+            value = batch.arrays[self.intake.names.index(name)]
+            (self.scope.find_var(name) or self.scope.var(name)).assign(value, self.device)
+        self._prepare()  # the tensor may have moved
 
     def _prepare(self) -> None:
         self._runner.prepare()

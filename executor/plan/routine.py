@@ -7,12 +7,14 @@ import numpy as np
 
 from feedline.executor.devices import Array
 from feedline.executor.tape.ir import NotTraceable
+from feedline.executor.timing import follow_steps
 from feedline.program.errors import op_error
 from feedline.program.graph import Block, Operator
 from feedline.program.graph.operator import as_arguments, by_slot
 from feedline.program.ops.base import Context, LoD, Machine, Spec
 from feedline.program.ops.gradient import Gradient
 from feedline.program.ops.sparse import SparseRows
+from feedline.reader.telemetry import timeline
 
 
 class Step(NamedTuple):
@@ -68,7 +70,10 @@ class Routine:
 
     def run(self, machine: Machine, values: dict[str, Array], lods: dict[str, LoD]) -> None:
         """Add the outputs and the new state to `values`, and their offsets to `lods`."""
-        for _ in self.run_steps(machine, values, lods):
+        steps = self.run_steps(machine, values, lods)
+        if timeline.active and machine.on_host:  # on a GPU the host would time only the launches
+            follow_steps(steps)
+        for _ in steps:
             pass
 
     def run_steps(

@@ -25,17 +25,14 @@ class Interleaved:
 
     choose = random.Random(0)
 
-    def __init__(self, count):
-        self.tasks = [[] for _ in range(count)]
-
     def signal(self, lane, to):
         return "signal", (lane, to)
 
     def wait(self, lane, on):
         return "wait", (on, lane)
 
-    def run(self):
-        left, sent = [list(tasks) for tasks in self.tasks], Counter()
+    def run(self, lanes):
+        left, sent = [list(tasks) for tasks in lanes], Counter()
 
         def can_go(tasks):
             return tasks and (callable(tasks[0]) or tasks[0][0] == "signal" or sent[tasks[0][1]])
@@ -54,14 +51,14 @@ class Interleaved:
 @pytest.mark.parametrize("count", [2, 3, 5])
 def test_any_interleaving_that_the_waits_allow_is_right(everything_is_large, monkeypatch, count):
     monkeypatch.setattr(link, "lane_count", lambda: count)
-    monkeypatch.setattr(link, "Lanes", Interleaved)
+    monkeypatch.setattr(link, "Lanes", lambda count: Interleaved())
     for seed in range(60):
         check_against_numpy(random_kernel(seed), HOST)
 
 
 def test_that_check_notices_missing_waits(everything_is_large, monkeypatch):
     monkeypatch.setattr(link, "lane_count", lambda: 2)
-    monkeypatch.setattr(link, "Lanes", Interleaved)
+    monkeypatch.setattr(link, "Lanes", lambda count: Interleaved())
     monkeypatch.setattr(schedule._Footprints, "conflicts", lambda self, task: {})
     with pytest.raises(AssertionError, match="Not equal"):
         for seed in range(10):
@@ -86,12 +83,13 @@ def test_a_failure_stops_every_lane_and_leaves_them_usable(failing, error):
             raise errors.pop()
 
     other = 1 - failing
-    lanes.tasks[failing] += [fail_once, lambda: ran.append("first"), lanes.signal(failing, other)]
-    lanes.tasks[other] += [lanes.wait(other, failing), lambda: ran.append("second")]
+    tasks = [[], []]
+    tasks[failing] += [fail_once, lambda: ran.append("first"), lanes.signal(failing, other)]
+    tasks[other] += [lanes.wait(other, failing), lambda: ran.append("second")]
     with pytest.raises(error):
-        lanes.run()
+        lanes.run(tasks)
     assert ran == []
-    lanes.run()
+    lanes.run(tasks)
     assert ran == ["first", "second"]
 
 
@@ -100,9 +98,9 @@ def test_lanes_take_over_the_threads_of_blas_only_while_they_run():
         return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
 
     lanes, seen = Lanes(2), []
-    lanes.tasks[1].append(lambda: seen.append((allowed(), threading.current_thread().name)))
+    tasks = [[], [lambda: seen.append((allowed(), threading.current_thread().name))]]
     with threadpool_limits(2):
-        lanes.run()
-        assert (seen, allowed()) == ([({1}, "feedline lane")], {2})
+        lanes.run(tasks)
+        assert (seen, allowed()) == ([({1}, "feedline lane 1")], {2})
     with threadpool_limits(1):
         assert lane_count() == 1
