@@ -64,7 +64,7 @@ class LeakyRelu(Activation, type="leaky_relu"):
         return ctx.xp.maximum(x, x * self.alpha)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
-        return ctx.xp.where(x > 0, dy, dy * self.alpha)
+        return ctx.xp.where(y > 0, dy, dy * self.alpha)
 
 
 class ThresholdedRelu(Activation, type="thresholded_relu"):
@@ -274,5 +274,4 @@ class Ceil(Staircase, type="ceil"):
 
 class Round(Staircase, type="round"):
     def compute(self, ctx: Context, x: Array) -> Array:
-        whole = ctx.xp.trunc(x)
-        return whole + ctx.xp.trunc((x - whole) * 2)  # halves go away from zero
+        return ctx.xp.rint(x)

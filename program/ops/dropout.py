@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from feedline.program.ops import seeded
 from feedline.program.ops.base import Array, Context, Op, Spec, require_floats
+from feedline.program.ops.draws import SeededDraws
 
 _MODES = "downgrade_in_infer", "upscale_in_train"
 
@@ -27,7 +27,7 @@ class Dropout(Op, type="dropout", outputs="Out Mask"):
         if self.is_test:
             kept = ctx.xp.ones(x.shape, bool)
         elif self.fix_seed:
-            draws = seeded.uniform(self.seed, x.size).reshape(x.shape)
+            draws = SeededDraws(self.seed).random(x.size).reshape(x.shape)
             kept = ctx.machine.constant(draws >= self.dropout_prob)
         else:
             kept = ctx.machine.uniform(x.shape) >= self.dropout_prob

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.program.dtypes import DTypeLike, VarType, numpy_dtype, var_type
-from feedline.program.ops import seeded
 from feedline.program.ops.base import Array, Context, Op, Shape, Spec, normal_axis
+from feedline.program.ops.draws import Draws, SeededDraws
 from feedline.program.ops.sizes import actual_sizes, known_sizes
 
 
@@ -111,15 +111,16 @@ class AssignValue(Source, type="assign_value"):
 
 
 class Random(Source):
-    """Drawn on the host, so one seed gives the same weights on every place."""
+    """Drawn on the host, so one seed gives the same weights on every place, and Paddle's."""
 
     seed: int = 0
 
     def compute(self, ctx: Context) -> Array:
-        values = self.draw(ctx.machine.generator(self.seed), tuple(self.shape))
-        return ctx.machine.constant(values.astype(numpy_dtype(self.dtype)))
+        source = SeededDraws(self.seed) if self.seed else ctx.machine.generator(0)
+        values = self.draw(source, math.prod(self.shape)).reshape(self.shape)
+        return ctx.machine.constant(values.astype(numpy_dtype(self.dtype), copy=False))
 
-    def draw(self, rng: "np.random.Generator", shape: tuple[int, ...]) -> NDArray[Any]:
+    def draw(self, source: Draws, count: int) -> NDArray[Any]:
         raise NotImplementedError
 
 
@@ -127,26 +128,21 @@ class UniformRandom(Random, type="uniform_random"):
     min: float = -1.0
     max: float = 1.0
 
-    def draw(self, rng: "np.random.Generator", shape: tuple[int, ...]) -> NDArray[Any]:
-        if not self.seed:
-            return rng.uniform(self.min, self.max, shape)
-        draws = seeded.uniform(self.seed, math.prod(shape)).reshape(shape)
-        return draws * (self.max - self.min) + self.min
+    def draw(self, source: Draws, count: int) -> NDArray[Any]:
+        return source.random(count) * (self.max - self.min) + self.min
 
 
 class GaussianRandom(Random, type="gaussian_random"):
     mean: float = 0.0
     std: float = 1.0
 
-    def draw(self, rng: "np.random.Generator", shape: tuple[int, ...]) -> NDArray[Any]:
-        if not self.seed:
-            return rng.normal(self.mean, self.std, shape)
-        return seeded.normal(self.seed, math.prod(shape)).reshape(shape) * self.std + self.mean
+    def draw(self, source: Draws, count: int) -> NDArray[Any]:
+        return source.standard_normal(count) * self.std + self.mean
 
 
 class TruncatedGaussianRandom(GaussianRandom, type="truncated_gaussian_random"):
-    def draw(self, rng: "np.random.Generator", shape: tuple[int, ...]) -> NDArray[Any]:
-        draws = rng.standard_normal(shape)
-        while (outside := np.abs(draws) > 2).any():
-            draws[outside] = rng.standard_normal(outside.sum())
-        return self.mean + self.std * draws
+    def draw(self, source: Draws, count: int) -> NDArray[Any]:
+        # Inverts the distribution function between -2 and 2, through a table of it.
+        points = np.linspace(-2, 2, 4097)
+        shares = [(math.erf(x / 2**0.5) / math.erf(2**0.5) + 1) / 2 for x in points.tolist()]
+        return np.interp(source.random(count), shares, points) * self.std + self.mean

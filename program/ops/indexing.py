@@ -158,7 +158,7 @@ class Split(Op, type="split", outputs="Out*"):
 
 def _without(shape: Shape, axis: int) -> Shape:
     axis = normal_axis(axis, len(shape))
-    return shape[:axis] + shape[axis + 1 :] or (1,)
+    return shape[:axis] + shape[axis + 1 :]
 
 
 class Unstack(Op, type="unstack", outputs="Y*"):

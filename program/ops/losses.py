@@ -57,7 +57,13 @@ class _Picked:
         before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
         starts = np.arange(before)[:, None] * (shape[axis] * after) + np.arange(after)
         self.counts = label != ignore
-        offsets = label * self.counts
+        # Unless `ignore` is a class, look at the nearest class instead; the result is not used.
+        self.ignores_a_class = 0 <= ignore < shape[axis]
+        offsets = label
+        if not self.ignores_a_class:
+            offsets = (
+                ctx.xp.maximum(label, 0) if ignore < 0 else ctx.xp.minimum(label, shape[axis] - 1)
+            )
         if after > 1:
             offsets = offsets * after
         self.positions = offsets + ctx.machine.constant(starts.reshape(label.shape))
@@ -67,7 +73,7 @@ class _Picked:
 
     def scattered(self, ctx: Context, values: Array, like: Array) -> Array:
         flat = ctx.xp.zeros(like.size, like.dtype)
-        ctx.xp.add.at(flat, self.positions.reshape(-1), values.reshape(-1))
+        flat[self.positions] = values
         return flat.reshape(like.shape)
 
 
@@ -153,7 +159,8 @@ class SoftmaxWithCrossEntropy(
         softmax, picked = ctx.saved
         if picked is None:
             return dy * (softmax - label)  # Paddle takes each row of labels to sum to one
-        dy = dy * picked.counts
+        if not picked.ignores_a_class:  # in Paddle an ignored class has no loss, yet a gradient
+            dy = dy * picked.counts
         spread = softmax * dy.reshape(_one_per_sample(logits.shape, self.axis))
         return spread - picked.scattered(ctx, dy, logits)
 
@@ -185,8 +192,9 @@ class SigmoidCrossEntropy(PerElement, type="sigmoid_cross_entropy_with_logits", 
     def compute(self, ctx: Context, x: Array, label: Array) -> Array:
         xp = ctx.xp
         weight = (xp.trunc(label) != self.ignore_index).astype(x.dtype)
-        if self.normalize:
-            weight = weight / xp.maximum(weight.sum(keepdims=True), 1)
+        if self.normalize:  # Paddle cuts off a label's fraction to ignore it, but not to count it
+            counted = (label != self.ignore_index).astype(x.dtype)
+            weight = weight / xp.maximum(counted.sum(keepdims=True), 1)
         ctx.saved = weight
         return (xp.maximum(x, 0) - x * label + xp.log1p(xp.exp(-xp.abs(x)))) * weight
 

@@ -24,7 +24,7 @@ def shape_record(x: Spec) -> Spec:
 
 def reshaped(x: Spec, shape: Sequence[int]) -> Spec:
     """`x` at another shape. It keeps its LoD only if it keeps its rows."""
-    return Spec(tuple(shape), x.dtype, x.lod_level if shape[0] == x.shape[0] else 0)
+    return Spec(tuple(shape), x.dtype, x.lod_level if tuple(shape[:1]) == x.shape[:1] else 0)
 
 
 class View(Op, outputs="Out XShape"):
@@ -100,7 +100,7 @@ class Squeeze(View, type="squeeze2"):
         if wide := [axis for axis in named if shape[axis] not in (1, -1)]:
             raise ValueError(f"cannot remove axis {wide[0]} of {list(shape)}: its size is not 1")
         dropped = named or {axis for axis, size in enumerate(shape) if size == 1}
-        return [size for axis, size in enumerate(shape) if axis not in dropped] or [1]
+        return [size for axis, size in enumerate(shape) if axis not in dropped]
 
 
 class Unsqueeze(View, type="unsqueeze2"):
@@ -207,7 +207,7 @@ class Stack(Op, type="stack", inputs="X*", outputs="Y"):
     def infer(self, xs: list[Spec]) -> Spec:
         shape = _common_shape([x.shape for x in xs], xs)
         shape.insert(normal_axis(self.axis, len(shape) + 1), len(xs))
-        return Spec(tuple(shape), xs[0].dtype)
+        return reshaped(xs[0], shape)
 
     def compute(self, ctx: Context, xs: list[Array]) -> Array:
         return ctx.xp.stack(xs, self.axis)

@@ -123,14 +123,17 @@ class Adam(
     beta2: float = 0.999
     epsilon: float = 1e-8
     lazy_mode: bool = False
+    is_sparse: bool = False  # whether Paddle would run its kernel for sparse gradients
 
     @property
     def skips_unused_rows(self) -> bool:
-        return self.lazy_mode
+        return self.lazy_mode and self.is_sparse
 
     def compute(self, ctx: Context, param: Array, grad: Any, rate: Array, *state: Array) -> Any:
         mean, square, power1, power2 = state
-        corrected = rate * ctx.xp.sqrt(1 - power2) / (1 - power1)
+        # That kernel corrects the bias as for the next step.
+        first, second = (power1 * self.beta1, power2 * self.beta2) if self.is_sparse else state[2:]
+        corrected = rate * ctx.xp.sqrt(1 - second) / (1 - first)
         self.update_tables(ctx, grad, corrected, param, mean, square)
         power1 *= self.beta1
         power2 *= self.beta2

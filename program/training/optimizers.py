@@ -240,9 +240,13 @@ class Adam(Optimizer):
         self._lazy_mode = lazy_mode
 
     def _rule(self, param: Parameter) -> updates.Update:
-        lazy = bool(self._lazy_mode) and _declared_sparse(param)
+        decayed = param.regularizer or self.regularization
         return updates.Adam(
-            beta1=self._beta1, beta2=self._beta2, epsilon=self._epsilon, lazy_mode=lazy
+            beta1=self._beta1,
+            beta2=self._beta2,
+            epsilon=self._epsilon,
+            lazy_mode=bool(self._lazy_mode),
+            is_sparse=_declared_sparse(param) and not decayed,
         )
 
     def _state(self, param: Parameter) -> list[Variable]:
@@ -255,7 +259,7 @@ class Adam(Optimizer):
 
 
 def _declared_sparse(param: Parameter) -> bool:
-    """Whether Paddle's gradient would be sparse. Ours is for any embedding."""
+    """Whether only `is_sparse` embeddings use it, which makes Paddle's gradient sparse."""
     return all(
         operator.all_attrs().get("is_sparse", False)
         for operator in param.block.ops
