@@ -213,6 +213,10 @@ class Generator:
         def draw(state, out):
             return getattr(self._numpy, name)(size, dtype, out=out)
 
+        if out is not None:
+            if size != out.shape:
+                raise ValueError("CuPy draws `size` values and copies them to `out`: pass both")
+            current().note("allocation", f"a temporary in {name}")
         writes = [self._state] if out is None else [self._state, out]
         return compute(name, draw, (self._state, out), writes=writes)
 

@@ -5,6 +5,7 @@ waiting for an event that has not been recorded yet waits for nothing.
 """
 
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from feedline.executor.cuda.pinned import as_pinned
 from feedline.executor.cuda.runtime import Stream, new_event
 from feedline.executor.devices import Array
 from feedline.reader.engine.channel import Channel
+from feedline.reader.telemetry import timeline
 
 
 class DeviceSlot:
@@ -34,6 +36,7 @@ class DeviceSlot:
         copy_stream = self.device.copy_stream
         with self.device.active(self.stream):
             self.finish_upload()
+            began = perf_counter()
             self._sources = [as_pinned(host) for host in hosts]
             self._fit(self._sources)
             copy_stream.wait_event(self._consumed)
@@ -43,6 +46,9 @@ class DeviceSlot:
                         array.set(source, stream=copy_stream)
             finally:
                 self._copied.record(copy_stream)
+        if timeline.active:  # the host's part: the GPU copies later, in its own time
+            name = f"issue upload to {self.device.place}"
+            timeline.active.add("upload", name, began, perf_counter())
 
     def finish_upload(self) -> None:
         """Let go of the last batch's host memory, which its pool would hand out again at once."""

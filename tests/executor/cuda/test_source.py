@@ -9,6 +9,7 @@ import pytest
 from feedline.executor.cuda import pinned
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding import FeedReader, Slot
+from feedline.reader.telemetry import timeline
 from tests.executor.cuda.support import Consumer, numbered_reader, numbered_samples, open_devices
 
 both_modes = pytest.mark.parametrize("double", [True, False], ids=["double", "on_demand"])
@@ -204,3 +205,10 @@ def test_batches_beyond_the_pinned_budget_still_arrive(cuda, monkeypatch):
     consumer.run()
     assert consumer.numbers() == list(range(30))
     assert 0 < reader.pool.owned_bytes <= 1024
+
+
+def test_uploads_appear_on_the_timeline(cuda, monkeypatch):
+    monkeypatch.setattr(timeline, "active", timeline.Timeline(keep_spans=True))
+    started(cuda, lambda: numbered_samples(3))[1].run()
+    threads = [span.thread for span in timeline.active.spans if span.kind == "upload"]
+    assert threads == ["feedline staging of 'numbered'"] * 3
