@@ -1,0 +1,1 @@
+"""Measurements of speed and memory. The tests assert neither."""
