@@ -1,9 +1,9 @@
 """Pipelines beside their bounds. Each group's entries do the same work."""
 
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 from feedline import AUTOTUNE, Pipeline, decode_image
@@ -108,14 +108,8 @@ def test_cost_of_statistics(benchmark, monkeypatch, measured):
 
 
 def test_streaming_memory_is_flat():
-    def peak(count):
-        source = Pipeline.from_generator(lambda: ((np.ones(784), i) for i in range(count)))
-        pipeline = source.shuffle(4000).map(lambda x, y: (-x, y), 2).batch(BATCH).prefetch(2)
-        tracemalloc.start()
-        try:
-            assert count_labels(pipeline) == count
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    assert peak(200_000) < 1.2 * peak(20_000)
+    source = Pipeline.from_generator(lambda: ((np.ones(784), i) for i in range(200_000)))
+    pipeline = source.shuffle(4000).map(lambda x, y: (-x, y), 2).batch(BATCH).prefetch(2)
+    process = psutil.Process()
+    resident = [process.memory_info().rss for _ in pipeline]
+    assert max(resident) < 1.1 * max(resident[: len(resident) // 10])

@@ -88,7 +88,7 @@ def _read(stream: io.BufferedIOBase, count: int) -> bytes:
     return data
 
 
-def _open_at(file: io.BufferedReader, compression: str, offset: int) -> io.BufferedIOBase:
+def _open_at(file: io.BufferedIOBase, compression: str, offset: int) -> io.BufferedIOBase:
     if not compression:
         if offset:
             file.seek(offset - 1)
@@ -103,7 +103,7 @@ def _open_at(file: io.BufferedReader, compression: str, offset: int) -> io.Buffe
 class _Inflater(io.RawIOBase):
     """Unzips a file of one or more gzip or zlib streams, a bounded amount at a time."""
 
-    def __init__(self, file: io.BufferedReader, compression: str) -> None:
+    def __init__(self, file: io.BufferedIOBase, compression: str) -> None:
         self._file = file
         self._window_bits = zlib.MAX_WBITS + (16 if compression == "GZIP" else 0)
         self._stream: Any = None

@@ -210,7 +210,7 @@ class Pipeline(Recipe):
         """(number, element) for each element."""
         first = integer(start, "start")
         numbers = Computed(f"count({first})", ENDLESS, lambda places: first + places, self._stage)
-        return self._then(zipped((numbers, self._stage)), name)
+        return self._then(zipped((numbers, self._stage)), name or "enumerate")
 
     def concatenate(self, dataset: "Pipeline", name: str | None = None) -> Self:
         return self._then(Concatenate(self._stage, stage_of(dataset)), name)

@@ -1,7 +1,7 @@
 """The ways to start a pipeline, and to read one."""
 
 import builtins
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from feedline.reader.pipeline.stages import selecting
 from feedline.reader.pipeline.stages.interleave import Interleave
 from feedline.reader.pipeline.stages.joining import zipped
 from feedline.reader.pipeline.stages.mapping import UserFunction
-from feedline.reader.pipeline.stages.sources import Generated, Records
+from feedline.reader.pipeline.stages.sources import Generated, Records, Source
 from feedline.reader.telemetry.stats import Stats
 
 
@@ -81,14 +81,14 @@ class Recipe:
     @classmethod
     def from_generator(
         cls,
-        generator: Callable[..., Iterable[Any]],
+        generator: Source,
         output_types: Any = None,
         output_shapes: Any = None,
         args: Iterable[Any] | None = None,
         output_signature: Any = None,
         name: str | None = None,
     ) -> Self:
-        """What `generator(*args)` yields, called anew for each pass.
+        """What `generator(*args)` yields, called anew for each pass; or what an iterable does.
 
         Types are optional, and elements are cast to them. Shapes are not needed.
         """

@@ -71,6 +71,7 @@ class Run:
     inherited: Seed = _NO_SEED  # for the stages that a flat_map() makes as it goes
     tolerant: bool = False  # an ignore_errors() lies downstream
     ordered: bool = False  # a stage downstream needs the same order every time
+    shared: bool = False  # a shard() lies downstream, so all ranks must see the same elements
     memo: dict[object, Any] = field(default_factory=dict)
 
     def open(self, stage: "Stage", position: Position) -> Items:
@@ -107,4 +108,6 @@ class Run:
 
     def inner(self, randomness: Randomness) -> "Run":
         """For the pipelines that a stage makes from its elements. Their time counts as its own."""
-        return replace(self, seeds={}, gauges={}, memo={}, inherited=self.seed(randomness))
+        seed = self.seed(randomness)
+        inherited = seed._replace(value=0) if self.shared else seed
+        return replace(self, seeds={}, gauges={}, memo={}, inherited=inherited)

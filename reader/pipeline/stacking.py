@@ -1,6 +1,7 @@
 """Elements to a batch with the same structure, as they are or padded."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,20 +48,24 @@ def _alike(first: Array, other: Any) -> bool:
 def _columns(elements: Sequence[Any]) -> dict[Any, Sequence[Any]]:
     """Each component's values, by its key or number."""
     first = elements[0]
-    is_tuple = isinstance(first, tuple)
-    for number, element in enumerate(elements):
-        if is_tuple:
-            alike = isinstance(element, tuple) and len(element) == len(first)
-        else:
-            alike = isinstance(element, Mapping) and element.keys() == first.keys()
-        if not alike:
-            raise ValueError(
-                f"Cannot batch elements of different structure: sample 0 is {describe(first)} "
-                f"and sample {number} is {describe(element)}. Give them the same components."
-            )
-    if is_tuple:
-        return dict(enumerate(zip(*elements, strict=True)))
-    return {key: [element[key] for element in elements] for key in first}
+    kind = tuple if isinstance(first, tuple) else Mapping
+    if all(issubclass(each, kind) for each in set(map(type, elements))):
+        with suppress(KeyError, ValueError):
+            if kind is tuple:
+                return dict(enumerate(zip(*elements, strict=True)))
+            if len(set(map(len, elements))) == 1:
+                return {key: [element[key] for element in elements] for key in first}
+    odd = next(at for at, element in enumerate(elements) if _keys(element) != _keys(first))
+    raise ValueError(
+        f"Cannot batch elements of different structure: sample 0 is {describe(first)} and "
+        f"sample {odd} is {describe(elements[odd])}. Give them the same components."
+    )
+
+
+def _keys(element: Any) -> object:
+    if isinstance(element, Mapping):
+        return element.keys()
+    return len(element) if isinstance(element, tuple) else None
 
 
 def _per_component(setting: Any, columns: dict[Any, Any], name: str) -> Mapping[Any, Any]:

@@ -17,6 +17,7 @@ from feedline.reader.pipeline.stage import ENDLESS, Share, Stage
 
 _END = -1  # shards differ in length, so their end is not a count
 _FIRST_STRETCH, _LONGEST_STRETCH = 1 << 8, 1 << 14
+_GATHER_BYTES = 1 << 16  # smaller batches are gathered several at a time
 
 
 class Rows:
@@ -34,18 +35,26 @@ class Rows:
         return (array[index].copy() for index in self.indices.tolist())
 
     def in_batches(self, size: int, pool: BufferPool) -> Iterable[Array]:
-        array, whole = self.array, len(self.indices) // size * size
+        whole = len(self.indices) // size * size
+        batches = self.indices[:whole].reshape(-1, size)
+        together = _GATHER_BYTES // max(self.array[:1].nbytes * size, 1)
+        if together > 1:
+            groups = (batches[at : at + together] for at in range(0, len(batches), together))
+            gathered: Iterable[Array] = chain.from_iterable(self._take(g, pool) for g in groups)
+        else:
+            gathered = (self._take(batch, pool) for batch in batches)
         rest = [self.indices[whole:]] if whole < len(self.indices) else []
-        batches = chain(self.indices[:whole].reshape(-1, size), rest)
-        if array.ndim == 1 or not array.flags.c_contiguous:  # take() would first copy it all
-            return map(array.__getitem__, batches)
-        if array[:1].nbytes * size < pool.min_bytes:
-            return (array.take(batch, 0) for batch in batches)
+        return chain(gathered, (self._take(batch, pool) for batch in rest))
+
+    def _take(self, indices: Indices, pool: BufferPool) -> Array:
+        array = self.array
+        if not array.flags.c_contiguous:  # take() would first copy it all
+            return array[indices]
+        if array.strides[0] * indices.size < pool.min_bytes:
+            return array.take(indices, 0)
         # The indices are sound, and checking them would make take() write through a buffer.
-        return (
-            array.take(batch, 0, pool.empty((len(batch), *array.shape[1:]), array.dtype), "clip")
-            for batch in batches
-        )
+        out = pool.empty((*indices.shape, *array.shape[1:]), array.dtype)
+        return array.take(indices, 0, out, "clip")
 
 
 class Table(Stage):
@@ -172,7 +181,7 @@ class SideBySide(Table):
     def __init__(self, label: str, tables: Any) -> None:
         members: list[Table] = flatten(tables)
         super().__init__(label, *members, size=min(table.size for table in members))
-        self._tables = tables
+        self.title, self._tables = "zip", tables
 
     def locate(self, run: Run, indices: Indices, laps: Laps) -> Any:
         return elements.map_components(lambda table: table.locate(run, indices, laps), self._tables)

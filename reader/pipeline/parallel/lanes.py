@@ -1,12 +1,13 @@
 """The inner pipelines of an interleave, read side by side."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
+from feedline.reader.engine.cancellation import checkpoint
 from feedline.reader.pipeline.arguments import MEMORY_BUDGET
 from feedline.reader.pipeline.elements import weigh
 from feedline.reader.pipeline.parallel import calls
@@ -31,15 +32,22 @@ def in_parallel(open_lane: OpenLane, workers: Workers, lanes: int, name: str) ->
             pool = cleanup.enter_context(workers.processes(_LaneServer(open_lane), name))
             read: OpenLane = partial(_read_remotely, pool, workers.count)
         else:
-            read = partial(_read_in_turn, threading.Semaphore(workers.count), open_lane)
+            turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
+            for _ in range(workers.count):
+                turns.put(None)
+            read = partial(_read_in_turn, turns, open_lane)
         yield lambda *lane: ReadAhead(partial(read, *lane), name, budget=budget)
 
 
-def _read_in_turn(turns: threading.Semaphore, open_lane: OpenLane, *lane: Any) -> Items:
+def _read_in_turn(turns: SimpleQueue[None], open_lane: OpenLane, *lane: Any) -> Items:
     items = open_lane(*lane)
     while True:
-        with turns:
+        turns.get()
+        try:
+            checkpoint()
             item = next(items, None)
+        finally:
+            turns.put(None)
         if item is None:
             return
         yield item

@@ -10,7 +10,10 @@ from feedline.reader.pipeline.elements import weigh
 
 T = TypeVar("T")
 
-_DEEPEST = 64
+# Tiny items need a deep queue, so that threads seldom wake each other. For larger ones depth only
+# pushes them out of the processor's cache.
+_DEEPEST, _DEEP_ENOUGH = 64, 8
+_CACHED_BYTES = 1 << 20
 
 # The end travels as an item. An EOFException is then always an error, be it from the user's code
 # or from a cancelled epoch, and a pass cut short cannot be taken for a whole one.
@@ -18,7 +21,7 @@ _END: Any = object()
 
 
 class ReadAhead(Iterator[T]):
-    """Holds `capacity` items, or with a `budget` as many as fit in that many bytes."""
+    """Holds `capacity` items, or with a `budget` a useful number that fit in that many bytes."""
 
     def __init__(
         self,
@@ -68,5 +71,6 @@ def _within(budget: int, items: Iterable[T], channels: list[Channel[T]]) -> Iter
         largest = max(largest, weigh(item[0] if isinstance(item, tuple) else item))
         if largest > fitted and channels:
             fitted = largest
-            channels[0].resize(min(max(budget // largest, 1), _DEEPEST))
+            useful = min(max(_CACHED_BYTES // largest, _DEEP_ENOUGH), _DEEPEST)
+            channels[0].resize(max(min(useful, budget // largest), 1))
         yield item

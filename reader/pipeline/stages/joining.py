@@ -1,6 +1,5 @@
 """zip and concatenate."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from feedline.reader.nest import flatten
@@ -50,10 +49,10 @@ class Zip(Stage):
         return zipped(stages) if all(flatten(stages)) else None
 
     def identify(self, run: Run, position: Position) -> str | None:
-        origins: Iterator[str | None] = (
-            parent.identify(run, at) for parent, at in zip(self.parents, position, strict=True)
-        )
-        return next(filter(None, origins), None)
+        for parent, at in zip(self.parents, position, strict=True):
+            if origin := parent.identify(run, at):
+                return origin
+        return None
 
 
 class Concatenate(Stage):

@@ -6,6 +6,7 @@ Each first tries to choose indices at the source. The classes here serve input t
 import itertools
 from collections import OrderedDict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -207,7 +208,8 @@ class Shard(Stage):
 
     def read(self, run: Run, start: Position) -> Items:
         number, shards, _ = self._own
-        for dealt in _rounds(run.in_order().open(self.parent, start), shards):
+        run = replace(run, ordered=True, shared=True)
+        for dealt in _rounds(run.open(self.parent, start), shards):
             real = number < len(dealt)
             if len(dealt) < shards and (
                 self._remainder == "drop" or (self._remainder == "keep" and not real)

@@ -14,20 +14,26 @@ from feedline.reader.pipeline.elements import as_array, copy_arrays
 from feedline.reader.pipeline.run import Items, Position, Run
 from feedline.reader.pipeline.stage import Stage
 
+Source = Callable[..., Iterable[Any]] | Iterable[Any]
+
 
 class Generated(Stage):
     """Its position is a count, so resuming runs the generator again up to there."""
 
     remedy = "try moving its work into a parallel map()"
 
-    def __init__(self, generator: Callable[..., Iterable[Any]], args: Any, types: Any) -> None:
+    def __init__(self, generator: Source, args: Any, types: Any) -> None:
         if isinstance(generator, Iterator):
             raise TypeError(
                 "from_generator() needs a new generator for every pass. "
                 "Pass the function that makes it: `numbers`, not `numbers()`."
             )
+        if isinstance(generator, Iterable) and not callable(generator):
+            generator, name = generator.__iter__, type(generator).__name__
+        else:
+            name = function_name(generator, "from_generator")
         super().__init__("from_generator")
-        self.title = f"from_generator({function_name(generator, self.label)})"
+        self.title = f"from_generator({name})"
         self._generator, self._types = generator, types
         self._args = () if args is None else tuple(args)
 

@@ -14,7 +14,7 @@ def plain(elements):
 
 def opaque(count):
     """Like range(count), but with no random access and no known length."""
-    return Pipeline.from_generator(lambda: range(count))
+    return Pipeline.from_generator(range(count))
 
 
 def resumed(pipeline, state):

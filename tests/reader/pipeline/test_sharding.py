@@ -42,6 +42,14 @@ def test_ranks_must_shuffle_alike():
         on_ranks(2, lambda: Pipeline.range(9).shuffle(9).map(abs).shard())
 
 
+def test_unseeded_shuffles_inside_a_flat_map_agree_across_ranks():
+    def build():
+        lanes = Pipeline.range(2).flat_map(lambda n: Pipeline.range(n, 40, 2).shuffle(20))
+        return lanes.shard(remainder="keep")
+
+    assert sorted(x for rank in on_ranks(3, build) for x in rank) == list(range(40))
+
+
 def test_skipping_bad_samples_keeps_the_steps_equal():
     def build():
         return Pipeline.range(12).shard().map(failing_on(0, 10)).ignore_errors().batch(2)
