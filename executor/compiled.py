@@ -1,9 +1,11 @@
 """Fluid's ways to ask for a program to run on several places."""
 
 import enum
+import os
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+from feedline.executor.distributed import job
 from feedline.executor.places import CPUPlace, CUDAPlace, Place, cpu_places, cuda_places
 from feedline.executor.scope import Scope, global_scope
 from feedline.program.graph import Program, default_main_program
@@ -120,9 +122,17 @@ class CompiledProgram:
         if not self.is_data_parallel:
             return (place,), scope
         if self._places is None:
-            self._places = tuple(cpu_places() if isinstance(place, CPUPlace) else cuda_places())
+            self._places = tuple(cpu_places() if isinstance(place, CPUPlace) else _gpus(place))
         self._scope = (self._shares_with and self._shares_with._scope) or scope
         return self._places, self._scope
+
+
+def _gpus(chosen: CUDAPlace | None = None) -> list[CUDAPlace]:
+    """All visible devices, but only one for a rank, since its neighbours see them too."""
+    visible = cuda_places()
+    if job.current is None or "FLAGS_selected_gpus" in os.environ:
+        return visible
+    return [chosen or visible[job.current.ranks.local_rank % len(visible)]]
 
 
 class ParallelExecutor:
@@ -147,7 +157,7 @@ class ParallelExecutor:
                 "ParallelExecutor(num_trainers=...) is not supported. Call "
                 "feedline.distributed.init() and launch with mpiexec instead."
             )
-        places: Sequence[CPUPlace | CUDAPlace] = cuda_places() if use_cuda else cpu_places()
+        places: Sequence[CPUPlace | CUDAPlace] = _gpus() if use_cuda else cpu_places()
         self.device_count = len(places)
         self._scope: Scope = share_vars_from._scope if share_vars_from else scope or global_scope()
         self._executor = Executor(places[0])

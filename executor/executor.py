@@ -5,6 +5,7 @@ from typing import Any
 
 from feedline.executor.compiled import CompiledProgram
 from feedline.executor.devices import open_device
+from feedline.executor.distributed import job
 from feedline.executor.places import CPUPlace, Place
 from feedline.executor.plan.feeds import Feed, split_rows
 from feedline.executor.plan.parallel import ParallelPlan
@@ -54,6 +55,7 @@ class Executor:
             fetches,
             tuple(feeds[0]) if feeds else (),
             trains,
+            job.current,
         )
         plan = plans.get(key)
         if plan is None:
@@ -64,7 +66,9 @@ class Executor:
         if feeds:
             feeds = _deal(feed, feeds, plan)
         results: list[Any] = plan.run(feeds, return_numpy, return_merged)
-        return results
+        if return_merged or program is source or isinstance(plan, ParallelPlan):
+            return results
+        return [[result] for result in results]
 
     def _plan(
         self,
@@ -82,6 +86,12 @@ class Executor:
         places, scope = compiled.bind(self.place, scope)
         devices = tuple(map(open_device, places))
         request = Request(compiled._program.global_block(), fed, fetches, devices, scope, trains)
+        if job.current is not None:
+            from feedline.executor.distributed.plan import LocalPlan, RankPlan
+
+            return (
+                RankPlan(request, job.current) if compiled.is_data_parallel else LocalPlan(request)
+            )
         return ParallelPlan(request) if len(devices) > 1 else Plan(request)
 
     def close(self) -> None:

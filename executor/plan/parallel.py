@@ -1,8 +1,7 @@
 """Data parallelism: every place takes a batch, their gradients are averaged, one update follows."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,35 +9,17 @@ import numpy as np
 
 from feedline.executor.cpu.device import HOST
 from feedline.executor.devices import Array, Device, DeviceBatch
+from feedline.executor.plan.packing import Layout, Pack, Unpack
 from feedline.executor.plan.plan import Plan, Request, fetched
 from feedline.executor.plan.routine import Routine
 from feedline.executor.plan.runner import Runner
 from feedline.executor.scope import Scope
-from feedline.program.graph import Operator, Parameter, Role
-from feedline.program.ops.base import Context, LoD, Op, Spec
+from feedline.program.graph import Block, Operator, Parameter, Role
+from feedline.program.ops.base import LoD
 
 _FLAT = "@GRADIENTS@"
 
 Piece = tuple[Array, LoD, Device]  # one place's part of a fetch
-
-
-class Pack(Op, inputs="X*"):
-    type = "pack_gradients"
-
-    def compute(self, ctx: Context, gradients: list[Array]) -> Array:
-        return ctx.xp.concatenate([gradient.reshape(-1) for gradient in gradients])
-
-
-class Unpack(Op, outputs="Out*"):
-    type = "unpack_gradients"
-    specs: Sequence[Spec]
-
-    def compute(self, ctx: Context, flat: Array) -> list[Array]:
-        gradients, end = [], 0
-        for shape, dtype, _ in self.specs:
-            start, end = end, end + math.prod(shape)
-            gradients.append(flat[start:end].reshape(shape).astype(dtype, copy=False))
-        return gradients
 
 
 class ParallelPlan(Plan):
@@ -47,8 +28,11 @@ class ParallelPlan(Plan):
     The others borrow its state before each step, so a load or a `set` is never missed.
     """
 
+    carries_statistics = False  # for places that cannot borrow them
+
     def _build(self, whole: Routine, request: Request) -> None:
-        local, update = _split(whole, self.given)
+        local, update, self.layout = _split(whole, self.given, self.carries_statistics)
+        self._averaged = self.layout.averaged
         self._positions = [self.intake.names.index(name) for name in local.inputs]
         self._replicas = [
             Runner(local, device, self.scope.new_scope() if position else self.scope)
@@ -75,61 +59,96 @@ class ParallelPlan(Plan):
                 )
         with self.device.active():
             if _FLAT in pieces:
-                self._average(pieces[_FLAT])
+                self._average(self._total(pieces[_FLAT]), len(replicas))
             update = self._update.routine
             arrays, _ = self._update.run([pieces[name][0][0] for name in update.inputs])
         for name, array in zip(update.outputs, arrays, strict=True):
             pieces[name] = [(array, (), self.device)] * len(replicas)
         if merged:
-            return [fetched(n, *_concatenated(pieces[n]), HOST, as_numpy) for n in self.fetches]
+            return [fetched(n, *_merged(n, pieces[n]), HOST, as_numpy) for n in self.fetches]
         return [[fetched(n, *piece, as_numpy) for piece in pieces[n]] for n in self.fetches]
 
-    def _average(self, gradients: list[Piece]) -> None:
-        """Leave the mean in the first place's buffer. Places count alike, whatever their rows."""
+    def _total(self, gradients: list[Piece]) -> Array:
+        """The first place's buffer, with the others' gradients added to it."""
         total = gradients[0][0]
+        summed = total[: self._averaged]
         for flat, _, device in gradients[1:]:
             if device is not self.device:
                 if self._staging is None:
                     self._staging = self.device.xp.empty_like(total)
                 self.device.write(self._staging, flat, device)
                 flat = self._staging
-            total += flat
-        if len(gradients) > 1:
-            total *= 1 / len(gradients)
+            summed += flat[: self._averaged]
+        return total
+
+    def _average(self, total: Array, places: int) -> None:
+        """Places count alike, whatever their rows."""
+        if places > 1:
+            gradients = total[: self._averaged]
+            gradients *= 1 / places
 
 
-def _split(whole: Routine, given: Sequence[str]) -> tuple[Routine, Routine]:
+def _split(
+    whole: Routine, given: Sequence[str], with_statistics: bool
+) -> tuple[Routine, Routine, Layout]:
     """Cut a routine at the parameters' gradients: what each place does, and what follows once."""
-    block = whole.block
-    operators = [step.operator for step in whole.steps]
-    sources = {
-        name: operator
-        for operator in operators
-        if operator.role is Role.BACKWARD
-        for name in operator.output_arg_names
-        if isinstance(block.vars.get(re.sub(r"@GRAD(_\d+)?$", "", name)), Parameter)
-    }
-    used = {name for operator in operators for name in operator.input_arg_names}
-    gradients = tuple(name for name in sources if name in used or name in whole.outputs)
+    block, gradients = whole.block, _gradients(whole)
     local: list[Operator] = []
     update: list[Operator] = []
     later = set(gradients)
-    for operator in operators:
+    for operator, *_ in whole.steps:
         follows = not later.isdisjoint(operator.input_arg_names)
         if operator.role is Role.OPTIMIZE or (follows and operator.role is not Role.BACKWARD):
             update.append(operator)
             later.update(operator.output_arg_names)
         else:
             local.append(operator)
+    layout = _layout(block, gradients, update, local if with_statistics else [])
     if gradients:
-        model = sources[gradients[0]]
-        unpack = Unpack(specs=[block.vars[name].spec for name in gradients])
-        local.append(replace(model, op=Pack(), inputs=(gradients,), outputs=((_FLAT,),)))
-        update.insert(0, replace(model, op=unpack, inputs=((_FLAT,),), outputs=(gradients,)))
+        model, flat, names = next(iter(gradients.values())), ((_FLAT,),), (layout.names,)
+        local.append(replace(model, op=Pack(layout=layout), inputs=names, outputs=flat))
+        update.insert(0, replace(model, op=Unpack(layout=layout), inputs=flat, outputs=names))
     late_fetches = [name for name in dict.fromkeys(whole.outputs) if name in later]
     carried = Routine(block, update, (), late_fetches).missing
-    early = dict.fromkeys([*(name for name in whole.outputs if name not in later), *carried])
-    return Routine(block, local, given, list(early)), Routine(block, update, carried, late_fetches)
+    early = list(dict.fromkeys([*(name for name in whole.outputs if name not in later), *carried]))
+    return (
+        Routine(block, local, given, early),
+        Routine(block, update, carried, late_fetches),
+        layout,
+    )
+
+
+def _gradients(whole: Routine) -> dict[str, Operator]:
+    """The parameters' gradients that the routine has a use for, and what computes them."""
+    operators = [step.operator for step in whole.steps]
+    used = {name for operator in operators for name in operator.input_arg_names}
+    return {
+        name: operator
+        for operator in operators
+        if operator.role is Role.BACKWARD
+        for name in operator.output_arg_names
+        if name in used or name in whole.outputs
+        if isinstance(whole.block.vars.get(_owner(name)), Parameter)
+    }
+
+
+def _owner(gradient: str) -> str:
+    return re.sub(r"@GRAD(_\d+)?$", "", gradient)
+
+
+def _layout(
+    block: Block, gradients: Iterable[str], update: list[Operator], local: list[Operator]
+) -> Layout:
+    specs = {name: block.vars[name].spec for name in gradients}
+    lazy = {o.inputs[0][0] for o in update if getattr(o.op, "lazy_mode", False)}
+    written = [block.vars[name] for operator in local for name in operator.output_arg_names]
+    statistics = {
+        var.name: var.spec
+        for var in written
+        if var.persistable and var.numpy_dtype.kind == "f" and min(var.shape) > 0
+        if var.name not in specs
+    }
+    return Layout(specs, tuple(name for name in specs if _owner(name) in lazy), statistics)
 
 
 def _borrow_state(replica: Runner, lead: Scope) -> None:
@@ -145,7 +164,12 @@ def _borrow_state(replica: Runner, lead: Scope) -> None:
     replica.prepare()
 
 
-def _concatenated(pieces: list[Piece]) -> tuple[Array, LoD]:
+def _merged(name: str, pieces: list[Piece]) -> tuple[Array, LoD]:
+    if len({array.shape[1:] for array, _, _ in pieces}) > 1:
+        raise ValueError(
+            f"The places' values of {name!r} cannot be joined by rows: their shapes are "
+            f"{[list(array.shape) for array, _, _ in pieces]}. Fetch it with return_merged=False."
+        )
     lod = pieces[0][1]
     for _, more, _ in pieces[1:]:
         lod = tuple(

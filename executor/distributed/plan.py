@@ -1,0 +1,101 @@
+"""Plans for a process that is one rank of several."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakSet
+
+from feedline.executor.devices import Array, DeviceBatch
+from feedline.executor.distributed.job import Decision, Job, Verdict, subject_of
+from feedline.executor.distributed.reduce import all_reduce
+from feedline.executor.distributed.roll_call import Answer, Purpose
+from feedline.executor.distributed.state import SharedState, mark_changed, preserved
+from feedline.executor.plan.feeds import Feed
+from feedline.executor.plan.parallel import ParallelPlan
+from feedline.executor.plan.plan import Plan, Request
+from feedline.executor.plan.routine import Routine
+from feedline.reader.engine.errors import EOFException
+
+_joined_epochs: WeakSet[object] = WeakSet()  # those in which a joint step has been taken
+
+
+class LocalPlan(Plan):
+    """Runs on this rank alone, so what it writes may differ from rank 0's."""
+
+    def _build(self, whole: Routine, request: Request) -> None:
+        super()._build(whole, request)
+        self._written = whole.state_written
+
+    def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
+        mark_changed(self.scope, self._written)
+        return super().run(feeds, as_numpy, merged)
+
+
+class RankPlan(ParallelPlan):
+    """Counts the other ranks' places among its own. Without gradients, it waits for nobody."""
+
+    carries_statistics = True
+
+    def __init__(self, request: Request, job: Job) -> None:
+        self._job = job
+        super().__init__(request)
+
+    def _build(self, whole: Routine, request: Request) -> None:
+        super()._build(whole, request)
+        self._written = whole.state_written
+        self._state = SharedState(request.block, self.scope)
+        self._subject = subject_of((type(self.device.place).__name__, self.layout))
+        self._readers = [read.attr("reader") for read in self.intake.reads]
+        self._decision: Decision | None = None
+
+    def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
+        if not self.layout.gradients:
+            mark_changed(self.scope, self._written)
+            return super().run(feeds, as_numpy, merged)
+        self._decision = None
+        try:
+            return super().run(feeds, as_numpy, merged)
+        except EOFException:
+            decision = self._decision or self._propose(Purpose.OUT_OF_DATA, 0)
+            if decision.verdict is Verdict.LEFT_BEHIND:  # a step counter has ticked only here
+                mark_changed(self.scope, self._at_end.routine.state_written)
+            elif decision.changed:
+                self._state.follow_first_rank(self._job.world)
+            raise
+
+    def _step(self, batches: list[DeviceBatch], as_numpy: bool, merged: bool) -> list[Any]:
+        if not self.layout.gradients:
+            return super()._step(batches, as_numpy, merged)
+        decision = self._decision = self._propose(Purpose.STEP, len(batches))
+        if decision.verdict is Verdict.END_EPOCH:
+            for reader in self._readers[:1]:
+                reader.end_round(0, len(batches))
+            raise EOFException("Another rank has no more data in this epoch.")
+        if decision.verdict is Verdict.LEFT_BEHIND:
+            with preserved(self.scope, self._written):
+                return super()._step(batches, as_numpy, merged)
+        try:
+            if decision.changed:
+                self._state.follow_first_rank(self._job.world)
+                self._prepare()
+            return super()._step(batches, as_numpy, merged)
+        except BaseException as error:
+            self._job.failure = error
+            raise
+
+    def _propose(self, purpose: Purpose, batches: int) -> Decision:
+        epochs = [reader.epoch for reader in self._readers if reader.started]
+        restarted = not all(map(_joined_epochs.__contains__, epochs))
+        answer = Answer(purpose, self._subject, batches, restarted, bool(self._state.changed()))
+        decision = self._job.propose_step(answer)
+        if restarted and decision.verdict is not Verdict.LEFT_BEHIND:
+            _joined_epochs.update(epochs)
+        return decision
+
+    def _average(self, total: Array, places: int) -> None:
+        assert self._decision is not None
+        if self._decision.verdict is Verdict.TRAIN:
+            if self.layout.statistics and self._job.ranks.rank != 0:
+                total[self.layout.averaged :] = 0  # so that the sum is rank 0's
+            all_reduce(self._job, self.device)(total)
+            places = self._decision.batches
+        super()._average(total, places)
