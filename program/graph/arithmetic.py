@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from feedline.program.graph.variable import Variable
 
 
-def _operator(op_type: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: "Variable", other: Any) -> Any:
+def _operator(op_type: str, swapped: bool = False) -> Callable[[Any, Any], "Variable"]:
+    def method(self: "Variable", other: Any) -> "Variable":
         from feedline.program.layers.operators import binary
 
-        return binary(op_type, self, other, swapped)
+        result: Variable = binary(op_type, self, other, swapped)
+        return result
 
     return method
 
@@ -31,8 +32,8 @@ class Arithmetic:
     __rpow__ = _operator("elementwise_pow", swapped=True)
     __floordiv__ = _operator("elementwise_floordiv")
     __mod__ = _operator("elementwise_mod")
-    __eq__ = _operator("equal")
-    __ne__ = _operator("not_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
     __lt__ = _operator("less_than")
     __le__ = _operator("less_equal")
     __gt__ = _operator("greater_than")
@@ -42,7 +43,7 @@ class Arithmetic:
     __iter__ = None  # or Python would subscript an axis of unknown size for ever
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to these methods
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> "Variable":
         return self * -1
 
     def __getitem__(self: Any, item: Any) -> "Variable":

@@ -1,7 +1,6 @@
 """Layers that turn ids into vectors."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
 from feedline.program.dtypes import DTypeLike
 from feedline.program.graph import Variable
@@ -11,11 +10,7 @@ from feedline.program.ops import lookup
 from feedline.program.param_attr import AttrLike
 
 
-class Embedding(Protocol):
-    def __call__(self, input: Variable, size: Sequence[int], **options: AttrLike) -> Variable: ...
-
-
-def _embedding(kind: type[lookup.LookupTable]) -> Embedding:
+def _embedding(kind: type[lookup.LookupTable]) -> Callable[..., Variable]:
     def embedding(
         input: Variable,
         size: Sequence[int],

@@ -100,7 +100,7 @@ class AssignValue(Source, type="assign_value"):
     @classmethod
     def of(cls, array: NDArray[Any]) -> "AssignValue":
         field = array.dtype.name if array.dtype.name in ("bool", "int32", "int64") else "fp32"
-        values = {f"{field}_values": array.ravel()}
+        values: dict[str, Any] = {f"{field}_values": array.ravel()}
         return cls(shape=array.shape, dtype=var_type(array.dtype), **values)
 
     def compute(self, ctx: Context) -> Array:
@@ -120,7 +120,7 @@ class Random(Source):
         values = self.draw(source, math.prod(self.shape)).reshape(self.shape)
         return ctx.machine.constant(values.astype(numpy_dtype(self.dtype), copy=False))
 
-    def draw(self, source: Draws, count: int) -> NDArray[Any]:
+    def draw(self, source: Draws, count: int) -> Array:
         raise NotImplementedError
 
 
@@ -128,7 +128,7 @@ class UniformRandom(Random, type="uniform_random"):
     min: float = -1.0
     max: float = 1.0
 
-    def draw(self, source: Draws, count: int) -> NDArray[Any]:
+    def draw(self, source: Draws, count: int) -> Array:
         return source.random(count) * (self.max - self.min) + self.min
 
 
@@ -136,12 +136,12 @@ class GaussianRandom(Random, type="gaussian_random"):
     mean: float = 0.0
     std: float = 1.0
 
-    def draw(self, source: Draws, count: int) -> NDArray[Any]:
+    def draw(self, source: Draws, count: int) -> Array:
         return source.standard_normal(count) * self.std + self.mean
 
 
 class TruncatedGaussianRandom(GaussianRandom, type="truncated_gaussian_random"):
-    def draw(self, source: Draws, count: int) -> NDArray[Any]:
+    def draw(self, source: Draws, count: int) -> Array:
         # Inverts the distribution function between -2 and 2, through a table of it.
         points = np.linspace(-2, 2, 4097)
         shares = [(math.erf(x / 2**0.5) / math.erf(2**0.5) + 1) / 2 for x in points.tolist()]

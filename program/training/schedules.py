@@ -36,7 +36,7 @@ def _constant(value: float) -> Variable:
 
 
 def _periods(decay_steps: float, staircase: bool) -> Variable:
-    periods: Variable = decay_step_counter() / decay_steps
+    periods = decay_step_counter() / decay_steps
     return fn.floor(periods) if staircase else periods
 
 
