@@ -7,8 +7,10 @@ from typing import Any
 
 from feedline.program.errors import Origin
 from feedline.program.ops.base import Op, Slot
+from feedline.program.ops.gradient import Gradient
 
 Names = tuple[tuple[str, ...], ...]  # per slot; "" stands for a value that is left out
+_REDUNDANT = "str_value", "infer_flags"  # attributes that follow from the others
 
 
 class Role(enum.Enum):
@@ -74,9 +76,11 @@ class Operator:
         attrs = [
             f"{name}={_brief(value)}"
             for name, value in self.op.attrs.items()
-            if repr(value) != repr(getattr(defaults, name, None))
+            if repr(value) != repr(getattr(defaults, name, None)) and name not in _REDUNDANT
         ]
-        arguments = ", ".join([*_present(self.inputs), *attrs])
+        # A gradient's other inputs repeat those of its forward operator.
+        inputs = self.inputs[:1] if isinstance(self.op, Gradient) else self.inputs
+        arguments = ", ".join([*_present(inputs), *attrs])
         return f"{', '.join(_present(self.outputs))} = {self.type}({arguments})"
 
 
@@ -103,5 +107,5 @@ def _present(names: Names) -> Iterator[str]:
 
 
 def _brief(value: object) -> str:
-    text = repr(value)
+    text = repr(list(value) if isinstance(value, tuple) else value)
     return text if len(text) <= 40 else f"{text[:37]}..."

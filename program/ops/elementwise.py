@@ -118,7 +118,7 @@ class FloorDivide(Broadcasting, type="elementwise_floordiv"):
 
 class Modulo(Broadcasting, type="elementwise_mod"):
     def apply(self, ctx: Context, x: Array, y: Array) -> Array:
-        return ctx.xp.fmod(x, y)  # with the sign of x, as in C++
+        return x % y if x.dtype.kind == "f" else ctx.xp.fmod(x, y)  # integers keep the sign of x
 
 
 class Power(Elementwise, type="elementwise_pow"):

@@ -1,0 +1,108 @@
+"""What layers refuse, and behaviour that Paddle's recorded answers cannot show."""
+
+import numpy as np
+import pytest
+
+from feedline import fluid
+from feedline.program.ops.draws import SeededDraws
+
+L = fluid.layers
+Misfit = fluid.core.EnforceNotMet
+
+MISTAKES = [
+    (lambda x, ids: L.relu(ids), Misfit, "int64. Convert it with layers.cast"),
+    (lambda x, ids: L.relu(np.ones(2)), TypeError, "must be a Variable, not ndarray"),
+    (lambda x, ids: L.elementwise_add(x, ids), Misfit, "float32 and int64"),
+    (lambda x, ids: L.cross_entropy(x, x), Misfit, "soft_label=True"),
+    (lambda x, ids: L.cross_entropy(x, L.expand(ids, [1, 2])), Misfit, "shape [-1, 1], not"),
+    (lambda x, ids: L.reshape(x, [-1, -1]), Misfit, "only one size may be -1"),
+    (lambda x, ids: L.reshape(x, [-1, 4 / 2]), TypeError, "use //"),
+    (lambda x, ids: L.transpose(x, [0, 0]), Misfit, "each axis"),
+    (lambda x, ids: L.squeeze(x, [1]), Misfit, "its size is not 1"),
+    (lambda x, ids: L.concat([x, L.unsqueeze(x, 2)], 1), Misfit, "do not fit together"),
+    (lambda x, ids: L.split(x, 3), Misfit, "size 4 into 3 equal parts"),
+    (lambda x, ids: L.matmul(x, L.ones([3, 2], "float32")), Misfit, "cannot multiply"),
+    (lambda x, ids: L.reduce_sum(x, 2), Misfit, "axis 2 is out of range"),
+    (lambda x, ids: L.topk(x, 5), Misfit, "the 5 largest"),
+    (lambda x, ids: L.dropout(x, 1.5), Misfit, "from 0 to 1"),
+    (lambda x, ids: L.fc(x, 2, act="rleu"), NotImplementedError, "act='rleu'"),
+    (lambda x, ids: L.sequence_pool(x, "sum"), Misfit, "lod_level=1"),
+    (lambda x, ids: L.embedding(L.expand(ids, [1, 2]), [5, 2]), Misfit, "fluid.embedding"),
+    (lambda x, ids: L.embedding(ids, [5, 2], padding_idx=5), ValueError, "has 5 rows"),
+    (lambda x, ids: L.embedding(ids, [5, 2], False, True), NotImplementedError, "is_distributed"),
+    (lambda x, ids: L.concat([x, x], axis=ids), NotImplementedError, "concat(axis="),
+    (lambda x, ids: L.assign(np.ones(2)), TypeError, "astype('float32')"),
+    (lambda x, ids: L.fill_constant([-1, 2], "float32", 0), Misfit, "every size must be known"),
+    (lambda x, ids: L.piecewise_decay([1], [1]), ValueError, "one value more than boundaries"),
+    (lambda x, ids: ids * 0.5, TypeError, "drop the fraction"),
+    (lambda x, ids: x[:, 4], IndexError, "out of range for axis 1"),
+    (lambda x, ids: x[..., 0], TypeError, "not Ellipsis"),
+]
+
+
+@pytest.mark.parametrize(("mistake", "error", "words"), MISTAKES, ids=[m[2] for m in MISTAKES])
+def test_a_mistake_is_explained_while_building(mistake, error, words):
+    with pytest.raises(error) as caught:
+        mistake(fluid.data("x", [None, 4]), fluid.data("ids", [None, 1], "int64"))
+    assert words in str(caught.value)
+
+
+def run(place, fetches, **feed):
+    exe = fluid.Executor(place)
+    exe.run(fluid.default_startup_program())
+    return exe.run(feed=feed, fetch_list=fetches)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [np.s_[::2], np.s_[::-2], np.s_[:1:-1], np.s_[-1, ::-1], np.s_[1:, -2], np.s_[2::-1, 1:9:3]],
+    ids=str,
+)
+def test_subscripts_mean_what_they_do_in_numpy(index):
+    values = np.arange(20, dtype="float32").reshape(4, 5)
+    (part,) = run(fluid.CPUPlace(), [fluid.data("x", [None, 5])[index]], x=values)
+    np.testing.assert_array_equal(part, values[index], strict=True)
+
+
+@pytest.mark.parametrize("bad", [-1, 5])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda ids: L.embedding(ids, [5, 2]),
+        lambda ids: L.one_hot(ids, 5),
+        lambda ids: L.gather(L.ones([5, 2], "float32"), ids),
+        lambda ids: L.cross_entropy(L.ones([2, 5], "float32"), ids),
+        lambda ids: L.softmax_with_cross_entropy(L.ones([2, 5], "float32"), ids),
+    ],
+)
+def test_an_id_out_of_range_is_an_error(place, layer, bad):
+    y = layer(fluid.data("ids", [None, 1], "int64"))
+    with pytest.raises(Misfit, match=f"holds {bad}, but only 0 to 4"):
+        run(place, [y], ids=np.array([[0], [bad]]))
+
+
+def test_an_ignored_label_hides_a_probability_of_zero(place):
+    p = fluid.data("p", [None, 2])
+    p.stop_gradient = False
+    loss = L.cross_entropy(p, fluid.data("label", [None, 1], "int64"))
+    feed = {"p": np.array([[0, 1], [0.5, 0.5]], "float32"), "label": np.array([[-100], [1]])}
+    losses, slopes = run(place, [loss, *fluid.gradients(loss, p)], **feed)
+    np.testing.assert_allclose(losses, [[0], [np.log(2)]], rtol=1e-6)
+    assert slopes.tolist() == [[0, 0], [0, -2]]
+
+
+def test_unseeded_dropout_draws_afresh_and_its_gradient_follows(place):
+    x = fluid.data("x", [None, 100])
+    x.stop_gradient = False
+    y = L.dropout(x, 0.25)
+    fetches, exe = [y, *fluid.gradients(y, x)], fluid.Executor(place)
+    feed = {"x": np.ones((100, 100), "float32")}
+    (first, slope), (second, _) = (exe.run(feed=feed, fetch_list=fetches) for _ in range(2))
+    np.testing.assert_array_equal(first, slope)
+    assert 0.7 < first.mean() < 0.8
+    assert 0.3 < (first != second).mean() < 0.45
+
+
+def test_seeded_draws_follow_the_recurrence_to_its_published_value():
+    # The C++ standard gives the 10,000th value of minstd_rand from seed 1.
+    assert SeededDraws(1).random(10_000)[-1] == np.float32(399268537 - 1) / 2**31

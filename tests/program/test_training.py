@@ -1,0 +1,88 @@
+"""The backward pass and the optimizers."""
+
+import numpy as np
+import pytest
+
+from feedline import fluid
+from feedline.program.ops.sparse import SparseRows
+
+L, optimizer, clip = fluid.layers, fluid.optimizer, fluid.clip
+
+
+def parameter(name, value):
+    start = fluid.initializer.Constant(value)
+    return L.create_parameter([1], "float32", name, default_initializer=start)
+
+
+def run(*fetches, steps=1, place=None, **feed):
+    exe = fluid.Executor(place or fluid.CPUPlace())
+    exe.run(fluid.default_startup_program())
+    return [exe.run(feed=feed, fetch_list=list(fetches)) for _ in range(steps)][-1]
+
+
+def value_of(name):
+    return np.array(fluid.global_scope().find_var(name).get_tensor())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: optimizer.SGD(0.1),
+        lambda: optimizer.SGD(0.1, grad_clip=clip.GradientClipByValue(0.1)),
+        lambda: optimizer.SGD(0.1, grad_clip=clip.GradientClipByNorm(0.1)),
+        lambda: optimizer.Adagrad(0.1, grad_clip=clip.GradientClipByGlobalNorm(0.1)),
+    ],
+)
+def test_an_embedding_is_trained_without_a_dense_gradient(place, monkeypatch, make):
+    monkeypatch.delattr(SparseRows, "dense")
+    ids = fluid.data("ids", [None], "int64")
+    attr = fluid.ParamAttr("table", fluid.initializer.Constant(1))
+    make().minimize(L.mean(L.sums([fluid.embedding(ids, [9, 2], param_attr=attr) for _ in "ab"])))
+    run(steps=2, place=place, ids=np.array([7, 2, 7]))
+    assert np.flatnonzero(value_of("table")[:, 0] != 1).tolist() == [2, 7]
+
+
+def test_gradients_can_be_changed_between_backward_and_apply_gradients():
+    sgd = optimizer.SGD(0.5)
+    ((weight, gradient),) = sgd.backward(L.square(parameter("w", 3)))
+    (update,) = sgd.apply_gradients([(weight, gradient * -1)])
+    run()
+    assert (update.type, value_of("w").tolist()) == ("sgd", [6])
+
+
+def test_two_losses_in_one_program_keep_their_own_gradients():
+    weight = parameter("w", 3)
+    pairs = [fluid.backward.append_backward(loss)[0] for loss in (weight * weight, weight * 5)]
+    assert [g.tolist() for g in run(*(gradient for _, gradient in pairs))] == [[6], [5]]
+
+
+def test_an_input_that_the_target_does_not_use_has_no_gradient():
+    used, unused = parameter("used", 1), parameter("unused", 1)
+    assert [g is None for g in fluid.gradients(used * 2, [used, unused])] == [False, True]
+
+
+def test_a_second_derivative_is_refused():
+    weight = parameter("w", 3)
+    (slope,) = fluid.gradients(L.square(weight), weight)
+    with pytest.raises(NotImplementedError, match="second derivatives"):
+        optimizer.SGD(0.1).minimize(L.square(slope))
+
+
+def test_an_unreduced_loss_is_refused():
+    with pytest.raises(ValueError, match=r"layers\.mean"):
+        optimizer.SGD(0.1).minimize(L.fc(fluid.data("x", [None, 2]), 1))
+
+
+def test_a_schedule_of_another_program_is_refused():
+    sgd = optimizer.SGD(L.exponential_decay(0.1, 1, 0.5))
+    with fluid.program_guard(fluid.Program()), pytest.raises(ValueError, match="another program"):
+        sgd.minimize(L.square(parameter("w", 1)))
+
+
+def test_a_clip_that_has_no_effect_warns():
+    loss = parameter("a", 1) * parameter("b", 1)
+    clip.set_gradient_clip(clip.GradientClipByNorm(0.1), ["a"])
+    with pytest.warns(UserWarning, match="left out 'b'"):
+        optimizer.SGD(0.1).minimize(loss)
+    with pytest.warns(UserWarning, match="earlier minimize"):
+        clip.set_gradient_clip(clip.GradientClipByNorm(0.1))
