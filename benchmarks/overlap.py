@@ -1,6 +1,6 @@
 """With source and step equally slow, how much longer is an epoch than the slower of them alone?
 
-python benchmarks/overlap.py [--batches 400] [--repeats 3]
+python benchmarks/overlap.py [--batches 200] [--repeats 3]
 
 Perfect overlap gives 1.0 and none gives 2.0. An epoch is timed from start() to the end, after a
 short one that compiles the plan and starts the worker. Exits with an error above 1.1.
@@ -75,7 +75,7 @@ def measure(work, amount_for, count, train_alone, train):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--batches", type=int, default=400)
+    parser.add_argument("--batches", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 

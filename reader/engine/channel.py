@@ -16,7 +16,9 @@ from feedline.reader.engine.errors import EOFException
 T = TypeVar("T")
 
 _NAP_SECONDS = 0.01
-_LOW_WATER = 8  # enough tiny steps to cover the time that a thread takes to wake
+# Steps that drain this many items within one nap are bound by the GIL. A producer woken early would
+# only fight them for it, so it waits until the queue is empty.
+_DEEP = 32
 _NOBODY = -1
 
 
@@ -136,6 +138,8 @@ class Channel(Generic[T]):
         deadline = math.inf if timeout is None else began + timeout
         try:
             with self._changed:
+                if self._wake_at_size != _NOBODY:  # a wait for several items may begin above it
+                    self._wake()
                 while True:
                     self._wake_on_put = True
                     if ready() or self.closed:
@@ -154,7 +158,7 @@ class Channel(Generic[T]):
         If a whole nap frees no room the consumer is slow, and its very next `get` wakes us.
         """
         began = time.perf_counter()
-        size = min(self.capacity // 2, _LOW_WATER)
+        size = 0 if self.capacity >= _DEEP else self.capacity // 2
         nap: float | None = _NAP_SECONDS
         with self._changed:
             while True:

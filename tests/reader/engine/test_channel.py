@@ -64,6 +64,16 @@ def test_a_single_get_is_topped_up_however_long_the_producer_has_waited():
     assert channel.producer_waited > 0
 
 
+def test_waiting_for_several_items_ends_the_producers_nap(monkeypatch):
+    monkeypatch.setattr(channel_module, "_NAP_SECONDS", 60)
+    channel = Channel(32)
+    threading.Thread(target=lambda: all(map(channel.put, range(99))), daemon=True).start()
+    assert eventually(lambda: channel._wake_at_size == 0)
+    assert [channel.get() for _ in range(30)] == list(range(30))
+    assert channel.wait_for_total(33, timeout=10)
+    channel.cancel()
+
+
 def test_an_error_comes_after_the_items_and_repeats_with_a_steady_traceback():
     channel = Channel(2)
     channel.put(1)
