@@ -14,6 +14,7 @@ from feedline.executor.scope import Scope, global_scope
 from feedline.program.graph import Operator, Program, Variable, default_main_program
 
 _PLANS_PER_PROGRAM = 8
+_SEQUENCES = (list, tuple)  # `list | tuple` would be built anew on every run
 
 
 class Executor:
@@ -108,14 +109,14 @@ def _program_of(program: object) -> Program:
 
 def _fetch_names(wanted: Any) -> tuple[str, ...]:
     names: tuple[str, ...] = ()
-    for item in wanted if isinstance(wanted, list | tuple) else () if wanted is None else [wanted]:
+    for item in wanted if isinstance(wanted, _SEQUENCES) else () if wanted is None else [wanted]:
         if isinstance(item, str):
             names += (item,)
         elif isinstance(item, Variable):
             names += (item.name,)
         elif _holds_operator(item):  # what minimize() returned
             continue
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, _SEQUENCES):
             names += _fetch_names(item)
         else:
             raise TypeError(f"fetch_list takes Variables and their names, not {item!r}.")
@@ -123,13 +124,13 @@ def _fetch_names(wanted: Any) -> tuple[str, ...]:
 
 
 def _holds_operator(fetch_list: Any) -> bool:
-    if isinstance(fetch_list, list | tuple):
+    if isinstance(fetch_list, _SEQUENCES):
         return any(map(_holds_operator, fetch_list))
     return isinstance(fetch_list, Operator)
 
 
 def _as_feeds(feed: Feed | Sequence[Feed]) -> Sequence[Feed]:
-    feeds = feed if isinstance(feed, list | tuple) else [feed]
+    feeds: Sequence[Any] = feed if isinstance(feed, _SEQUENCES) else [feed]
     for entry in feeds:
         if not isinstance(entry, Mapping):
             raise TypeError(

@@ -96,6 +96,6 @@ class RankPlan(ParallelPlan):
         if self._decision.verdict is Verdict.TRAIN:
             if self.layout.statistics and self._job.ranks.rank != 0:
                 total[self.layout.averaged :] = 0  # so that the sum is rank 0's
-            all_reduce(self._job, self.device)(total)
+            all_reduce(self._job, self.device, total)
             places = self._decision.batches
         super()._average(total, places)

@@ -1,7 +1,7 @@
 """The sum of a flat buffer over all ranks, in place."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,17 @@ import numpy as np
 from feedline.executor.devices import Array, Device
 from feedline.executor.distributed.job import Job
 
+_sums: dict[Device, Callable[[Array], None]] = {}
 
-@cache
-def all_reduce(job: Job, device: Device) -> Callable[[Array], None]:
-    """The function that sums a float32 or float64 buffer. All ranks must ask for it together."""
+
+def all_reduce(job: Job, device: Device, flat: Array) -> None:
+    """Takes float32 or float64. The device must be active."""
+    if device not in _sums:
+        _sums[device] = _connect(job, device)
+    _sums[device](flat)
+
+
+def _connect(job: Job, device: Device) -> Callable[[Array], None]:
     if device.xp is not np:
         return _Nccl(job, device).sum
     from mpi4py import MPI
@@ -32,8 +39,7 @@ class _Nccl:
         rank, size, _ = job.ranks
         token = job.world.bcast(nccl.get_unique_id() if rank == 0 else None)
         try:
-            with device.active():
-                self._communicator = nccl.NcclCommunicator(size, token, rank)
+            self._communicator = nccl.NcclCommunicator(size, token, rank)
         except RuntimeError as error:
             raise RuntimeError(
                 f"NCCL could not connect rank {rank} on {device.place}: {error}\n  Fix: give each "
