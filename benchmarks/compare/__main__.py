@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.compare import data, peers, report
 from benchmarks.compare.figures import figures
-from benchmarks.compare.plan import ROWS
+from benchmarks.compare.plan import CORES, ROWS
 from benchmarks.compare.runner import ROOT, Bench, Record, run_row
 
 FORMAT = 1  # of results.json
@@ -42,10 +42,9 @@ def machine() -> str:
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         models = [line for line in cpuinfo.read_text().splitlines() if "model name" in line]
         processor = models[0].partition(":")[2].strip() if models else processor
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     system = f"{platform.system()}, Python {platform.python_version()}"
-    return f"{processor}, {cores} cores, {memory:.0f} GiB, {system}"
+    return f"{processor}, {CORES} cores, {memory:.0f} GiB, {system}"
 
 
 def set_up(wanted: set[str], allowed: list[str], results: Record) -> dict[str, Path]:

@@ -1,5 +1,7 @@
 """What is compared: each row's contenders, the settings that peers may choose from, the targets."""
 
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +13,7 @@ from benchmarks.compare.peers import OURS
 class Contender:
     """A job and who runs it. A setting whose name starts with a capital is set in the environment.
 
-    Tuning starts from the first value of each of `choices`.
+    Tuning starts from the first value of each of `choices`, and ends by trying `together`.
     """
 
     name: str
@@ -20,6 +22,7 @@ class Contender:
     needs: tuple[str, ...]  # of "idx", "jpegs", "scale" and "seconds"
     arguments: Mapping[str, Any] = field(default_factory=dict)
     choices: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    together: Mapping[str, Any] = field(default_factory=dict)
     launcher: tuple[str, ...] = ()
 
 
@@ -48,6 +51,7 @@ class Row:
         return list({side.name: side for side in sides}.values())
 
 
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 TIMED = ("scale", "seconds")
 IDX = ("idx", *TIMED)
 JPEGS = ("jpegs", *TIMED)
@@ -57,11 +61,12 @@ YES_NO = (True, False)
 def fluid_row(name: str, title: str, over_paddle: float, over_torch: float | None = None) -> Row:
     job, arguments = "fluid_workloads.run", {"name": name, "CPU_NUM": 1}
     ours = Contender(OURS, OURS, job, IDX, arguments, launcher=("-m", "feedline", "run"))
-    choices = {"OMP_NUM_THREADS": (1, 2), "FLAGS_use_mkldnn": (0, 1)} if over_torch else {}
-    paddle = Contender("Paddle 1.8.5", "paddle", job, IDX, arguments, choices)
+    mkldnn = {"FLAGS_use_mkldnn": 1, "compiled": False}  # it crashes a CompiledProgram
+    tuning = {"choices": {"OMP_NUM_THREADS": (1, CORES)}, "together": mkldnn} if over_torch else {}
+    paddle = Contender("Paddle 1.8.5", "paddle", job, IDX, arguments, **tuning)
     comparisons = [Comparison(ours, paddle, over_paddle), Comparison(ours, paddle, 1, "peak_mb")]
     if over_torch:
-        settings: dict[str, Any] = {"threads": (2, 1), "adam": ("fused", "foreach")}
+        settings: dict[str, Any] = {"threads": (CORES, 1), "adam": ("fused", "foreach")}
         if name != "mlp":
             settings["channels_last"] = YES_NO
         torch = Contender(
@@ -80,10 +85,10 @@ def shuffled_rows() -> Row:
         return Contender(name, peer, f"rows.with_{peer}", IDX, {"gather": gather}, choices)
 
     ours = Contender(OURS, OURS, "rows.with_feedline", IDX)
-    grain = {"gather": YES_NO, "threads": (0, 2)}
+    grain = {"gather": YES_NO, "threads": (0, CORES)}
     rivals = [
         reader("torch DataLoader", "torch", False),
-        reader("torch DataLoader", "torch", True, threads=(2, 1), workers=(0, 2)),
+        reader("torch DataLoader", "torch", True, threads=(1, CORES), workers=(0, CORES)),
         reader("tf.data", "tensorflow", False),
         reader("tf.data", "tensorflow", True, autotune=YES_NO),
         Contender("Grain", "grain", "rows.with_grain", IDX, choices=grain),
@@ -109,10 +114,14 @@ def jpeg_row() -> Row:
     own = Contender("feedline, decode_image", OURS, job, JPEGS, {"own_decoder": True})
     same = Contender("feedline, same decoder", OURS, job, JPEGS, {"own_decoder": False})
     tensorflow = reader(
-        "tf.data", "tensorflow", calls=("AUTOTUNE", 4), dtype=("uint8", "float32"), ordered=YES_NO
+        "tf.data",
+        "tensorflow",
+        calls=("AUTOTUNE", 2 * CORES),
+        dtype=("uint8", "float32"),
+        ordered=YES_NO,
     )
-    torch = reader("torch DataLoader, same decoder", "torch", workers=(2, 4))
-    spdl = reader("SPDL, same decoder", "spdl", threads=(2, 4), per_batch=YES_NO)
+    torch = reader("torch DataLoader, same decoder", "torch", workers=(CORES, 2 * CORES))
+    spdl = reader("SPDL, same decoder", "spdl", threads=(CORES, 2 * CORES), per_batch=YES_NO)
     return Row(
         "JPEG folder to 224x224",
         (Comparison(own, tensorflow, 1.1), Comparison(same, torch, 1), Comparison(same, spdl, 1)),

@@ -50,7 +50,7 @@ def run_row(row: Row, run: Callable[..., Record], peers: set[str], rounds: int) 
     records: Record = {each.name: {"absent": each.peer} for each in row.contenders}
     for contender in present:
         trial = partial(run, contender, share=TRIAL_SHARE)
-        records[contender.name] = {**tune(contender.choices, trial), "runs": []}
+        records[contender.name] = {**tune(contender, trial), "runs": []}
     for number in range(rounds):
         for contender in present[:: -1 if number % 2 else 1]:  # so that drift favours nobody
             record = records[contender.name]
@@ -62,9 +62,12 @@ def run_row(row: Row, run: Callable[..., Record], peers: set[str], rounds: int) 
     return records
 
 
-def tune(choices: Mapping[str, tuple[Any, ...]], trial: Callable[[Record], Record]) -> Record:
+def tune(contender: Contender, trial: Callable[[Record], Record]) -> Record:
     """Change one setting at a time, and keep each change that is faster."""
-    best = {name: values[0] for name, values in choices.items()}
+    choices = contender.choices.items()
+    best = {name: values[0] for name, values in choices}
+    changes = [{name: value} for name, values in choices for value in values[1:]]
+    changes += [dict(contender.together)] if contender.together else []
     trials: list[Record] = []
 
     def rate(settings: Record) -> float:
@@ -74,12 +77,11 @@ def tune(choices: Mapping[str, tuple[Any, ...]], trial: Callable[[Record], Recor
             trials.append({"settings": settings, "error": str(error)})
         return trials[-1].get("rate", 0)
 
-    fastest = rate(best) if choices else 0
-    for name, values in choices.items():
-        for value in values[1:]:
-            settings = {**best, name: value}
-            if (found := rate(settings)) > fastest:
-                best, fastest = settings, found
+    fastest = rate(best) if changes else 0
+    for change in changes:
+        settings = best | change
+        if (found := rate(settings)) > fastest:
+            best, fastest = settings, found
     return {"settings": best, "trials": trials}
 
 
