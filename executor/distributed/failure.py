@@ -43,9 +43,6 @@ class _Exit(SystemExit):
         return code
 
 
-_Exit.__name__ = _Exit.__qualname__ = "SystemExit"
-
-
 def watch(world: "Intracomm", leave: Callable[[], None]) -> None:
     """Abort on an uncaught exception or a failing `sys.exit`. At any other exit, call `leave`."""
     from mpi4py import MPI
@@ -81,3 +78,5 @@ def watch(world: "Intracomm", leave: Callable[[], None]) -> None:
 
     sys.excepthook, sys.exit = on_error, exit
     atexit.register(on_exit)
+    # MPI frees this attribute first, should the script itself call MPI.Finalize().
+    MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: leave()), None)

@@ -1,5 +1,6 @@
 """What the launcher left for this process: a communicator, and a share of the machine."""
 
+import faulthandler
 import os
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,8 @@ from feedline.reader import ranks
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+START_SECONDS = 300.0  # for the slowest rank to reach init()
 
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _RANK_VARIABLES = ("PMI_RANK", "PMI_ID", "PMIX_RANK")  # of launchers that may not give a size
@@ -25,21 +28,31 @@ def connect() -> "Intracomm | None":
     announced = sizes[0] if sizes else ranks.current().size
     if announced == 1 and not sizes and os.environ.keys().isdisjoint(_RANK_VARIABLES):
         return None
+    world = _wait_for_every_rank_to_call_init()
+    if world.size < announced:
+        raise RuntimeError(
+            f"The launcher started {announced} processes, but MPI has {world.size} in "
+            "this job, so they would train apart.\n  Fix: launch with the mpiexec of the MPI that "
+            "mpi4py loads, or with `srun --mpi=pmix` or `--mpi=pmi2`. If feedline only loads the "
+            "data, as under torchrun, leave out init()."
+        )
+    return world
+
+
+def _wait_for_every_rank_to_call_init() -> "Intracomm":
+    """MPICH would wait for ever, holding the GIL, for a rank that failed before it got here."""
+    faulthandler.dump_traceback_later(START_SECONDS, exit=True, file=2)
     try:
         from mpi4py import MPI
+
+        return MPI.COMM_WORLD.Dup()
     except (ImportError, RuntimeError) as error:  # mpi4py raises the second if it finds no MPI
         raise ImportError(
             f"A launcher started this process, so its group needs mpi4py and MPI: {error}\n"
             "  Fix: pip install 'feedline[mpi]', and also mpich if this machine has no MPI."
         ) from error
-    if MPI.COMM_WORLD.size < announced:
-        raise RuntimeError(
-            f"The launcher started {announced} processes, but MPI has {MPI.COMM_WORLD.size} in "
-            "this job, so they would train apart.\n  Fix: launch with the mpiexec of the MPI that "
-            "mpi4py loads, or with `srun --mpi=pmix` or `--mpi=pmi2`. If feedline only loads the "
-            "data, as under torchrun, leave out init()."
-        )
-    return MPI.COMM_WORLD.Dup()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def share_machine(world: "Intracomm") -> int:

@@ -253,6 +253,12 @@ def summing_after_an_exit():
     return group.sum(1) if rank == 0 else None
 
 
+def summing_after_finalize():
+    from mpi4py import MPI
+
+    return group.sum(1) if rank == 0 else MPI.Finalize()
+
+
 if __name__ == "__main__":
     warnings.simplefilter("always")
     results = {}

@@ -16,6 +16,7 @@ pytestmark = needs_mpi
         ("exiting_unseen", ["no such dataset", "Rank 1 has exited"]),
         ("hiding_an_error_in_a_step", ["holds 42", "rank 1 failed"]),
         ("summing_after_an_exit", ["Rank 1 has exited, but rank 0 needs it for sum()"]),
+        ("summing_after_finalize", ["Rank 1 has exited"]),
     ],
 )
 def test_one_failure_ends_the_job(tmp_path, scenario, shown):
@@ -33,3 +34,14 @@ def test_under_feedline_run(tmp_path, scenario, status, shown):
     done = launch(2, "-m", "feedline", "run", SCENARIOS, tmp_path, scenario)
     assert done.returncode == status
     assert shown in done.stderr
+
+
+def test_a_rank_that_fails_before_init_is_not_awaited_for_ever():
+    script = (
+        "import os; from feedline.executor.distributed import group, launch; "
+        "launch.START_SECONDS = 1; assert os.environ['PMI_RANK'] == '0', 'too early'; group.init()"
+    )
+    done = launch(2, "-c", script)
+    assert done.returncode != 0
+    assert "too early" in done.stderr
+    assert "_wait_for_every_rank_to_call_init" in done.stderr

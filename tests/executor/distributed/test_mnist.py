@@ -1,6 +1,7 @@
 import re
 
-from tests.executor.distributed.support import ROOT, launch, needs_mpi
+from tests.commands import ROOT
+from tests.executor.distributed.support import launch, needs_mpi
 
 
 @needs_mpi
