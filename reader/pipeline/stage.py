@@ -41,7 +41,7 @@ class Stage(ABC):
         self._adopt(parents)
 
     def _adopt(self, parents: tuple["Stage", ...]) -> None:
-        self.parents = parents
+        self.parents: tuple[Stage, ...] = parents
         self.share: Share | None = next((each.share for each in parents if each.share), None)
         # Positions count the elements of all shards, so that they suit any number of shards.
         self.weight: int = max((each.weight for each in parents), default=1)
@@ -86,12 +86,21 @@ class Stage(ABC):
         named.title = title
         return named
 
-    def moved_onto(self, parent: "Stage") -> Self:
-        """A copy that reads `parent`. For stages with one element out for each one in."""
+
+class OneForOne(Stage):
+    """One element out for each one in, so shuffle and its kin pass through it to the source."""
+
+    def reindex(self, order: "Order") -> Stage | None:
+        parent = self.parent.reindex(order)
+        if parent is None:
+            return None
         moved = copy.copy(self)
         moved._adopt((parent,))
         moved.size = parent.size
         return moved
+
+    def identify(self, run: Run, position: Position) -> str | None:
+        return self.parent.identify(run, position)
 
 
 def groups_in(size: Size, group: int, whole_only: bool) -> Size:

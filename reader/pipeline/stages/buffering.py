@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from feedline.reader.pipeline.elements import copy_arrays
-from feedline.reader.pipeline.indexed.orders import Order
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
-from feedline.reader.pipeline.stage import Stage
+from feedline.reader.pipeline.stage import OneForOne, Stage
 
 _FILE_FORMAT = b"feedline cache 1 "
 
 
-class Prefetch(Stage):
+class Prefetch(OneForOne):
     def __init__(
         self, parent: Stage, capacity: int, budget: int | None, timeout: float | None
     ) -> None:
@@ -39,13 +38,6 @@ class Prefetch(Stage):
                 gauges.takes += 1
         finally:
             items.cancel()
-
-    def reindex(self, order: Order) -> Stage | None:
-        parent = self.parent.reindex(order)
-        return parent and self.moved_onto(parent)
-
-    def identify(self, run: Run, position: Position) -> str | None:
-        return self.parent.identify(run, position)
 
 
 class Cache(Stage):

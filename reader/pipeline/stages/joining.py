@@ -49,8 +49,8 @@ class Zip(Stage):
         return zipped(stages) if all(flatten(stages)) else None
 
     def identify(self, run: Run, position: Position) -> str | None:
-        for parent, at in zip(self.parents, position, strict=True):
-            if origin := parent.identify(run, at):
+        for number, parent in enumerate(self.parents):
+            if origin := parent.identify(run, position[number]):
                 return origin
         return None
 

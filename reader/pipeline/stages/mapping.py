@@ -8,13 +8,12 @@ import numpy as np
 
 from feedline.reader.pipeline import arguments
 from feedline.reader.pipeline.elements import blame
-from feedline.reader.pipeline.indexed.orders import Order
 from feedline.reader.pipeline.indexed.tables import Table
 from feedline.reader.pipeline.parallel.calls import ParallelCalls
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
-from feedline.reader.pipeline.stage import Stage
+from feedline.reader.pipeline.stage import OneForOne, Stage
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,7 @@ def mapped(
     return kind(parent, function, workers, arguments.seconds(timeout, "timeout"))
 
 
-class Map(Stage):
-    """Choosing indices commutes with it, so shuffle and its kin pass through to the source."""
-
+class Map(OneForOne):
     def __init__(
         self, parent: Stage, function: UserFunction, workers: Workers, timeout: float | None
     ) -> None:
@@ -110,13 +107,6 @@ class Map(Stage):
             yield from calls.results(items, ordered)
         finally:
             items.cancel()
-
-    def reindex(self, order: Order) -> Stage | None:
-        parent = self.parent.reindex(order)
-        return parent and self.moved_onto(parent)
-
-    def identify(self, run: Run, position: Position) -> str | None:
-        return self.parent.identify(run, position)
 
     def release(self) -> None:
         self._workers.release()
