@@ -69,10 +69,20 @@ class Segments:
         """Each sequence's row of x, repeated along that sequence."""
         return self.take(x, self.owners)
 
+    def _long_sequences(self, x: Array) -> list[Array] | None:
+        """The sequences, if NumPy reduces them faster one at a time than element by element."""
+        if self.xp is not np or x.size <= 1024 * self.count:
+            return None
+        return np.split(x, self.starts[1:])
+
     def sum(self, x: Array) -> Array:
+        if sequences := self._long_sequences(x):
+            return np.stack([sequence.sum(0, x.dtype) for sequence in sequences])
         return sum_rows(self.xp, self.count, self.constant(self.owners), x)
 
     def max(self, x: Array, initial: float = -np.inf) -> Array:
+        if sequences := self._long_sequences(x):
+            return np.stack([sequence.max(0, initial=initial) for sequence in sequences])
         width = as_matrix(x, 1).shape[1]
         flat = self.xp.full(self.count * width, initial, x.dtype)
         positions = self.constant(self.owners[:, None] * width) + self.xp.arange(width)

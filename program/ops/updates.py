@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.program.ops.base import Array, Context, Op, Spec, agree
 from feedline.program.ops.math import same_dtype
-from feedline.program.ops.sparse import SparseRows
+from feedline.program.ops.sparse import SparseRows, row_blocks
 
 
 class Update(Op):
@@ -32,16 +32,18 @@ class Update(Op):
         return (param, *state) if state else param
 
     def update_tables(self, ctx: Context, grad: Any, rate: Array, *tables: Array) -> None:
-        rate = rate.astype(tables[0].dtype, copy=False)
-        if not isinstance(grad, SparseRows):
-            self.update(ctx.xp, grad, rate, *tables)
-        elif not self.skips_unused_rows:
-            self.update(ctx.xp, grad.dense(ctx.xp), rate, *tables)
-        else:
-            used = [table.take(grad.rows, 0) for table in tables]
-            self.update(ctx.xp, grad.totals(ctx.xp), rate, *used)
-            for table, rows in zip(tables, used, strict=True):
-                table[grad.rows] = rows  # a repeated row is written with the same values
+        xp, rate = ctx.xp, rate.astype(tables[0].dtype, copy=False)
+        if isinstance(grad, SparseRows) and self.skips_unused_rows:
+            rows, totals = grad.totals(xp)
+            for part in row_blocks(xp, totals):
+                used = [table.take(rows[part], 0) for table in tables]
+                self.update(xp, totals[part], rate, *used)
+                for table, updated in zip(tables, used, strict=True):
+                    table[rows[part]] = updated  # a repeated row is written with the same values
+            return
+        grad = grad.dense(xp) if isinstance(grad, SparseRows) else grad
+        for part in row_blocks(xp, grad):
+            self.update(xp, grad[part], rate, *(table[part] for table in tables))
 
     def update(self, xp: Any, grad: Array, rate: Array, *tables: Any, **_: Any) -> None:
         raise NotImplementedError

@@ -92,7 +92,8 @@ def cosine_decay(learning_rate: float, step_each_epoch: int, epochs: int) -> Var
 def noam_decay(d_model: float, warmup_steps: int, learning_rate: float = 1.0) -> Variable:
     """Rises for `warmup_steps`, then falls with the root of the step."""
     step = decay_step_counter(1)
-    return learning_rate * d_model**-0.5 * elementwise_min(step**-0.5, warmup_steps**-1.5 * step)
+    peak = learning_rate / math.sqrt(d_model)
+    return peak * elementwise_min(step**-0.5, step * warmup_steps**-1.5)
 
 
 @_schedule

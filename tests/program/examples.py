@@ -169,6 +169,9 @@ TENSORS = {
         L.ones_like(x(2)),
     ],
     "embedding": lambda x: _shared_table(x, padding_idx=4),
+    "embedding_many_ids": lambda x: fluid.embedding(
+        x.given(x.rng.integers(9, size=100)), [9, 400], dtype=x.dtype
+    ),
     "one_hot": lambda x: [L.one_hot(x.given([[2], [0]]), 3), fluid.one_hot(x.given([1, 2]), 3)],
     "normal": _initialized(fluid.initializer.Normal()),
     "truncated_normal": _initialized(fluid.initializer.TruncatedNormal()),
@@ -202,6 +205,10 @@ SEQUENCES = {
     **{
         f"sequence_pool_{kind}": lambda x, kind=kind: L.sequence_pool(x.sequences(2, 2), kind)
         for kind in ("average", "sum", "sqrt", "max", "first", "last")
+    },
+    **{
+        f"sequence_pool_{kind}_long": lambda x, kind=kind: L.sequence_pool(x.sequences(1000), kind)
+        for kind in ("sum", "max")
     },
     "sequence_pool_nested": lambda x: L.sequence_pool(
         L.sequence_pool(x.sequences(2, lengths=[[2, 1], [1, 2, 3]]), "max"), "average"

@@ -42,6 +42,18 @@ def test_an_embedding_is_trained_without_a_dense_gradient(place, monkeypatch, ma
     assert np.flatnonzero(value_of("table")[:, 0] != 1).tolist() == [2, 7]
 
 
+@pytest.mark.parametrize("make", [optimizer.Adagrad, optimizer.Adam])
+def test_a_table_too_large_for_the_cache_is_updated_in_every_used_row(make):
+    ids = np.random.default_rng(0).integers(400, size=(500, 1))
+    attr = fluid.ParamAttr("table", fluid.initializer.Constant(1))
+    rows = L.embedding(fluid.data("ids", [None, 1], "int64", 1), [400, 300], param_attr=attr)
+    make(0.25).minimize(L.reduce_sum(L.sequence_pool(rows, "sum")))
+    run(ids=fluid.create_lod_tensor(ids, [[200, 0, 300]], fluid.CPUPlace()))
+    expected = np.ones((400, 300))
+    expected[ids] = 0.75  # under both rules the first step is as long as the rate
+    np.testing.assert_allclose(value_of("table"), expected, rtol=1e-5)
+
+
 def test_gradients_can_be_changed_between_backward_and_apply_gradients():
     sgd = optimizer.SGD(0.5)
     ((weight, gradient),) = sgd.backward(L.square(parameter("w", 3)))

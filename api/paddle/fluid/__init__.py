@@ -16,7 +16,7 @@ __all__, __getattr__, __dir__ = namespace(
         "paddle.fluid.input": "embedding one_hot",
         "paddle.fluid.io": "load load_program_state save set_program_state",
         "paddle.fluid.transpiler": "memory_optimize release_memory",
-        "program.backward": "append_backward gradients",
+        "program.backward": "gradients",
         "program.graph": """
             Program Variable default_main_program default_startup_program name_scope program_guard
         """,
