@@ -16,7 +16,7 @@ INK, MUTED, RULE, BAND = "#1f2933", "#616e7c", "#d9dee3", "#f4f6f8"
 MET, MISSED, LOST = "#0f8b78", "#e3a02b", "#cf4b3f"
 LINE_INCHES, HEAD_INCHES, FOOT_INCHES = 0.28, 1.15, 0.4
 GROUP_GAP = 0.5  # in lines
-LEFT, RIGHT = 0.47, 0.97  # the bars' share of the width
+LEFT, RIGHT = 0.47, 0.905  # the bars' share of the width
 STYLE = {"font.size": 9.5, "text.color": INK, "svg.hashsalt": "feedline"}
 
 
@@ -44,7 +44,7 @@ def draw(figures: list[Figure], machine: str, path: Path) -> bool:
 
 def _scale(axes: Any, shown: list[Figure], lines: float) -> None:
     marks = [mark for each in shown for mark in (*each.values, each.comparison.target)]
-    low, high = min(*marks, 1) / 1.15, max(*marks, 1) * 1.7
+    low, high = min(*marks, 1) / 1.15, max(*marks, 1) * 1.15
     axes.set_xscale("log")
     ticks = [tick for tick in (0.1, 0.25, 0.5, 1, 2, 4, 10, 20, 50) if low <= tick <= high]
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks], color=MUTED)
@@ -60,7 +60,7 @@ def _group(axes: Any, group: list[Figure], top: float, banded: bool) -> float:
     bottom = top + len(group) + GROUP_GAP
     across, margin = axes.get_yaxis_transform(), (0.02 - LEFT) / (RIGHT - LEFT)
     if banded:
-        axes.axhspan(top, bottom, margin, 1.02, color=BAND, linewidth=0, zorder=0, clip_on=False)
+        axes.axhspan(top, bottom, margin, 1.17, color=BAND, linewidth=0, zorder=0, clip_on=False)
     first = top + GROUP_GAP / 2 + 0.5
     axes.text(margin + 0.02, first, group[0].work, transform=across, va="center", weight="bold")
     for number, figure in enumerate(group):
@@ -76,8 +76,8 @@ def _bar(axes: Any, figure: Figure, y: float) -> None:
     axes.barh(y, figure.value - 1, left=1, height=0.62, color=colour, zorder=2)
     axes.plot([low, high], [y, y], color=INK, linewidth=0.9, zorder=4)
     axes.plot(target, y, "D", markersize=5, color="white", markeredgecolor=INK, zorder=5)
-    label = {"textcoords": "offset points", "va": "center", "weight": "bold"}
-    axes.annotate(times(figure.value), (max(high, target, 1), y), (8, 0), **label)
+    column = {"transform": axes.get_yaxis_transform(), "va": "center", "ha": "right"}
+    axes.text(1.15, y, times(figure.value), weight="bold", **column)
 
 
 def _heading(canvas: Canvas, machine: str, height: float) -> None:

@@ -51,9 +51,8 @@ def write_jpegs(folder: Path, count: int = jpegs.COUNT) -> None:
     rng = np.random.default_rng(0)
     scene = np.full((1500, 2000, 3), 128, "float32")
     for step in (2, 4, 10, 25, 100, 250):
-        noise = rng.normal(0, 14, (1500 // step, 2000 // step, 1)) + rng.normal(
-            0, 6, (1500 // step, 2000 // step, 3)
-        )
+        grid = 1500 // step, 2000 // step
+        noise = rng.normal(0, 14, (*grid, 1)) + rng.normal(0, 6, (*grid, 3))  # light, and colour
         scene += cv2.resize(noise, (2000, 1500), interpolation=cv2.INTER_CUBIC)
     pixels = scene.clip(0, 255).astype("uint8")
     for number in range(count):

@@ -55,7 +55,7 @@ def verdict(figure: Figure) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.1f}x" if ratio >= 20 else f"{ratio:.2f}x"
+    return f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
 
 
 def _conditions(results: Record) -> str:

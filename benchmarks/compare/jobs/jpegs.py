@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,10 +22,17 @@ def labelled(folder: str, scale: float) -> list[tuple[str, int]]:
     return [(str(path), int(path.parent.name)) for path in paths]
 
 
-def decode(path: str, label: int) -> tuple[Any, int]:
-    """The function that feedline, torch and SPDL all run."""
+@functools.lru_cache(None)
+def opencv() -> Any:
     import cv2
 
+    cv2.setNumThreads(1)  # the loader's own workers already fill the cores
+    return cv2
+
+
+def decode(path: str, label: int) -> tuple[Any, int]:
+    """The function that feedline, torch and SPDL all run."""
+    cv2 = opencv()
     with open(path, "rb", buffering=0) as file:
         encoded = np.frombuffer(file.readall(), "uint8")
     return cv2.resize(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB), SIZE), label
@@ -75,15 +83,16 @@ def with_spdl(
     def decode_batch(group: list[tuple[str, int]]) -> tuple[Any, Any]:
         return inputs.stack([decode(*file) for file in group])
 
-    def batches() -> Iterator[Any]:
-        builder = PipelineBuilder().add_source(random.sample(files, len(files)))
-        if per_batch:
-            builder.aggregate(BATCH_SIZE).pipe(decode_batch, concurrency=threads)
-        else:
-            builder.pipe(lambda file: decode(*file), concurrency=threads)
-            builder.aggregate(BATCH_SIZE).pipe(inputs.stack)
-        pipeline = builder.add_sink(4).build(num_threads=threads)
-        with pipeline.auto_stop():
-            yield from pipeline
+    class Shuffled:
+        def __iter__(self) -> Iterator[tuple[str, int]]:
+            return iter(random.sample(files, len(files)))
 
-    return time_loader(batches, seconds)
+    builder = PipelineBuilder().add_source(Shuffled(), continuous=True)
+    if per_batch:
+        builder.aggregate(BATCH_SIZE).pipe(decode_batch, concurrency=threads)
+    else:
+        builder.pipe(lambda file: decode(*file), concurrency=threads)
+        builder.aggregate(BATCH_SIZE).pipe(inputs.stack)
+    pipeline = builder.add_sink(4).build(num_threads=threads)
+    with pipeline.auto_stop():
+        return time_loader(lambda: pipeline, seconds)
