@@ -14,6 +14,8 @@ from feedline.executor.tensor import LoDTensor
 class StoredTensor(LoDTensor):
     """A variable's value. Recorded plans compute in its memory, so that is kept where possible."""
 
+    same_on_all_ranks = False  # until something other than a joint step writes to it
+
     def get_tensor(self) -> "StoredTensor":
         """Fluid puts a variable object between a scope and a tensor. Here they are one."""
         return self
@@ -23,7 +25,7 @@ class StoredTensor(LoDTensor):
             super().set(array, place)
         else:
             self.assign(self.device.upload(np.asarray(array)), self.device)
-        self.host = None
+        self.host, self.same_on_all_ranks = None, False
 
     def assign(self, array: Array, device: Device, owner: Device | None = None) -> None:
         """Live on `device`, with the values of an array that lives there too, or on `owner`."""

@@ -17,6 +17,8 @@ Levels = Sequence[Sequence[int]]
 class LoDTensor:
     """An `array` that lives on `device`."""
 
+    epoch: object = None  # the same for all tensors of one pass over an iterable loader
+
     def __init__(
         self,
         array: Array = None,

@@ -52,6 +52,8 @@ class RankPlan(ParallelPlan):
             mark_changed(self.scope, self._written)
             return super().run(feeds, as_numpy, merged)
         self._decision = None
+        tags = (getattr(value, "epoch", None) for feed in feeds[:1] for value in feed.values())
+        self._fed_epochs = {tag for tag in tags if tag is not None}
         try:
             return super().run(feeds, as_numpy, merged)
         except EOFException:
@@ -83,7 +85,7 @@ class RankPlan(ParallelPlan):
             raise
 
     def _propose(self, purpose: Purpose, batches: int) -> Decision:
-        epochs = [reader.epoch for reader in self._readers if reader.started]
+        epochs = self._fed_epochs.union(each.epoch for each in self._readers if each.started)
         restarted = not all(map(_joined_epochs.__contains__, epochs))
         answer = Answer(purpose, self._subject, batches, restarted, bool(self._state.changed()))
         decision = self._job.propose_step(answer)

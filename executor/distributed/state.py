@@ -17,9 +17,6 @@ from feedline.program.graph import Block
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-# Kept as a tensor's `host`, which stored tensors have no other use for and `set` clears.
-_MARK = np.empty(0, np.int64)
-
 
 class SharedState:
     def __init__(self, block: Block, scope: Scope) -> None:
@@ -29,7 +26,7 @@ class SharedState:
 
     def changed(self) -> list[str]:
         self._tensors = self._tensors or _with_values(self._scope, self._names)
-        return [name for name, tensor in self._tensors.items() if tensor.host is not _MARK]
+        return [name for name, tensor in self._tensors.items() if not tensor.same_on_all_ranks]
 
     def follow_first_rank(self, world: "Intracomm") -> None:
         self._tensors = tensors = _with_values(self._scope, self._names)
@@ -45,12 +42,12 @@ class SharedState:
             if tensor is not None:
                 tensor.assign(values, tensor.device, HOST)
         for tensor in tensors.values():
-            tensor.host = _MARK
+            tensor.same_on_all_ranks = True
 
 
 def mark_changed(scope: Scope, names: Iterable[str]) -> None:
     for tensor in _with_values(scope, names).values():
-        tensor.host = None
+        tensor.same_on_all_ranks = False
 
 
 @contextmanager

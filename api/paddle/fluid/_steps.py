@@ -24,6 +24,10 @@ class _Round:
     uploaded: list[Sequence[Array]] = field(default_factory=list)
 
 
+class _EpochTag:
+    """Lets ranks tell that a feed begins an epoch, without keeping that epoch alive."""
+
+
 class Steps:
     """Starts the reader, and resets it at the end or when dropped."""
 
@@ -31,6 +35,7 @@ class Steps:
         self._reader = reader
         self._return_list = return_list
         self._ended = True
+        self._tag = _EpochTag()
         self._devices: list[Any] = [open_device(place) for place in places]
         self._on_cuda = isinstance(places[0], CUDAPlace)
         reader.reset()
@@ -62,6 +67,9 @@ class Steps:
             self.close()
             raise StopIteration from None
         entries = list(map(self._tensors, taken.batches, taken.uploaded, self._devices))
+        for tensors in entries:
+            for tensor in tensors:
+                tensor.epoch = self._tag
         if self._return_list:
             return entries
         names = [slot.name for slot in self._reader.slots]

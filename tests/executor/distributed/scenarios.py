@@ -81,7 +81,7 @@ def fed_loop():
     model = my_model(7, iterable=True)
     for _ in range(3):
         steps = [model.step(feed) for feed in model.loader]
-        group.barrier()
+    group.barrier()
     return {"steps": len(steps), "state": model.state()}
 
 
