@@ -22,6 +22,7 @@ from feedline.program.ops.shapes import shape_record
 
 IGNORE = -100
 _HUGE = 1e20  # Paddle's loss for a probability of zero
+_MAX_TABLE = 4096  # labels up to which a table of weights beats comparing
 
 
 def _one_per_sample(shape: Shape, axis: int) -> Shape:
@@ -50,30 +51,41 @@ def _class_loss(x: Spec, label: Spec, soft: bool, axis: int = -1) -> Spec:
 
 
 class _Picked:
-    """The element of each sample that its label names, found in the flattened array."""
+    """The element of each sample that its label names, found in the flattened array.
+
+    With small batches the number of array calls sets the pace, so nothing is computed unasked.
+    """
 
     def __init__(self, ctx: Context, shape: Shape, label: Array, axis: int, ignore: int) -> None:
         axis %= len(shape)
-        before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        starts = np.arange(before)[:, None] * (shape[axis] * after) + np.arange(after)
-        self.counts = label != ignore
-        # Unless `ignore` is a class, look at the nearest class instead; the result is not used.
-        self.ignores_a_class = 0 <= ignore < shape[axis]
-        offsets = label
-        if not self.ignores_a_class:
-            offsets = (
-                ctx.xp.maximum(label, 0) if ignore < 0 else ctx.xp.minimum(label, shape[axis] - 1)
-            )
-        if after > 1:
-            offsets = offsets * after
-        self.positions = offsets + ctx.machine.constant(starts.reshape(label.shape))
+        self.xp, self.machine, self.label, self.ignore = ctx.xp, ctx.machine, label, ignore
+        self.classes, self.stride = shape[axis], math.prod(shape[axis + 1 :])
+        rows = np.arange(math.prod(shape[:axis]))[:, None] * (self.classes * self.stride)
+        self.starts = ctx.machine.constant((rows + np.arange(self.stride)).reshape(label.shape))
+
+    def _positions(self, label: Array) -> Array:
+        return self.starts + (label if self.stride == 1 else label * self.stride)
+
+    def _valid_positions(self) -> Array:
+        return self._positions(self.xp.clip(self.label, 0, self.classes - 1))
 
     def of(self, x: Array) -> Array:
-        return x.reshape(-1).take(self.positions)
+        """For an ignored label that is no class, this gives any element."""
+        if self.machine.on_host:  # CuPy's take has no mode
+            return x.reshape(-1).take(self._positions(self.label), mode="clip")
+        return x.reshape(-1).take(self._valid_positions())
 
-    def scattered(self, ctx: Context, values: Array, like: Array) -> Array:
-        flat = ctx.xp.zeros(like.size, like.dtype)
-        flat[self.positions] = values
+    def weighted(self, values: Array, weight: float) -> Array:
+        """`values` times `weight`, but zero where the label is ignored."""
+        if abs(self.ignore) > _MAX_TABLE or self.classes > _MAX_TABLE:
+            return values * weight * (self.label != self.ignore)
+        table = np.full(self.classes + abs(self.ignore), weight, values.dtype)
+        table[self.ignore] = 0
+        return values * self.machine.constant(table).take(self.label)
+
+    def scattered(self, values: Array, like: Array) -> Array:
+        flat = self.xp.zeros(like.size, like.dtype)
+        flat[self._valid_positions()] = values
         return flat.reshape(like.shape)
 
 
@@ -123,12 +135,12 @@ def _hard_cross_entropy(ctx: Context, x: Array, label: Array, ignore: int) -> tu
     picked = _Picked(ctx, x.shape, label, -1, ignore)
     matched = picked.of(x)
     ctx.saved = picked, matched
-    return ctx.xp.minimum(-ctx.xp.log(matched), _HUGE) * picked.counts, matched
+    return picked.weighted(ctx.xp.maximum(ctx.xp.log(matched), -_HUGE), -1), matched
 
 
 def _hard_cross_entropy_grad(ctx: Context, dy: Array, x: Array) -> Array:
     picked, matched = ctx.saved
-    return picked.scattered(ctx, ctx.xp.where(picked.counts, -dy / matched, 0), x)
+    return picked.scattered(ctx.xp.where(picked.label == picked.ignore, 0, -dy / matched), x)
 
 
 class SoftmaxWithCrossEntropy(
@@ -153,16 +165,17 @@ class SoftmaxWithCrossEntropy(
             return (label * (xp.log(total) - shifted)).sum(self.axis, keepdims=True), softmax
         picked = _Picked(ctx, logits.shape, label, self.axis, self.ignore_index)
         ctx.saved = softmax, picked
-        return (xp.log(total).reshape(label.shape) - picked.of(shifted)) * picked.counts, softmax
+        return picked.weighted(xp.log(total).reshape(label.shape) - picked.of(shifted), 1), softmax
 
     def grad(self, ctx: Context, dy: Array, y: Array, logits: Array, label: Array) -> Array:
         softmax, picked = ctx.saved
         if picked is None:
             return dy * (softmax - label)  # Paddle takes each row of labels to sum to one
-        if not picked.ignores_a_class:  # in Paddle an ignored class has no loss, yet a gradient
-            dy = dy * picked.counts
+        # In Paddle a class that is ignored has no loss, yet it keeps its gradient.
+        if not 0 <= self.ignore_index < picked.classes:
+            dy = picked.weighted(dy, 1)
         spread = softmax * dy.reshape(_one_per_sample(logits.shape, self.axis))
-        return spread - picked.scattered(ctx, dy, logits)
+        return spread - picked.scattered(dy, logits)
 
     def grad_slots(self) -> Sequence[int]:
         return (0,)

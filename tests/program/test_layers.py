@@ -81,11 +81,12 @@ def test_an_id_out_of_range_is_an_error(place, layer, bad):
         run(place, [y], ids=np.array([[0], [bad]]))
 
 
-def test_an_ignored_label_hides_a_probability_of_zero(place):
+@pytest.mark.parametrize("ignore", [-100, -1, 0, 2, 255, 2**31 - 1])
+def test_an_ignored_label_hides_a_probability_of_zero(place, ignore):
     p = fluid.data("p", [None, 2])
     p.stop_gradient = False
-    loss = L.cross_entropy(p, fluid.data("label", [None, 1], "int64"))
-    feed = {"p": np.array([[0, 1], [0.5, 0.5]], "float32"), "label": np.array([[-100], [1]])}
+    loss = L.cross_entropy(p, fluid.data("label", [None, 1], "int64"), ignore_index=ignore)
+    feed = {"p": np.array([[0, 1], [0.5, 0.5]], "float32"), "label": np.array([[ignore], [1]])}
     losses, slopes = run(place, [loss, *fluid.gradients(loss, p)], **feed)
     np.testing.assert_allclose(losses, [[0], [np.log(2)]], rtol=1e-6)
     assert slopes.tolist() == [[0, 0], [0, -2]]
