@@ -8,7 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_SAMPLES = 500e-6
+_SECONDS_BETWEEN_SAMPLES = 0.002
 
 # A steady stride could keep step with a chunk size. The global generator is the script's own.
 _jitter = random.Random(0).random
@@ -42,7 +42,8 @@ class Meter:
             self.seconds += (end - start) * (1 + untimed)
             self._items += 1 + untimed
             yield timed
+            del timed  # or its buffer could not be recycled
             usual = self._items * _SECONDS_BETWEEN_SAMPLES / max(end - self._began, 1e-6)
-            untimed = int(min(usual, self._items / 8) * (0.5 + _jitter()))
+            untimed = int(min(usual, self._items) * (0.5 + _jitter()))
             if untimed:
                 yield islice(items, untimed)

@@ -72,4 +72,5 @@ class Concatenate(Stage):
 
     def identify(self, run: Run, position: Position) -> str | None:
         number, before = position
-        return self.parents[number].identify(run.repetition(number), before)
+        parent: Stage = self.parents[number]
+        return parent.identify(run.repetition(number), before)

@@ -8,7 +8,7 @@ from tests.reader.telemetry.clock import Clock
 def test_a_small_sample_of_fast_items_estimates_their_time(monkeypatch, cost):
     clock, readings = Clock(), []
     monkeypatch.setattr(meter, "perf_counter", lambda: readings.append(0) or clock())
-    count, watch = 400_000, meter.Meter()
+    count, watch = 1_000_000, meter.Meter()
     items = watch.watch(clock.spend(cost(i), i) for i in range(count))
     assert list(items) == list(range(count))
     assert watch.seconds == pytest.approx(clock() - 1, rel=0.4)
