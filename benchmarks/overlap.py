@@ -33,6 +33,11 @@ def spin(iterations):
         total += i * i
 
 
+def spins_lasting(duration):
+    trial = 200_000
+    return int(trial * duration / statistics.median(seconds(spin, trial) for _ in range(15)))
+
+
 def source(work, amount, count):
     def batches():
         batch = np.random.default_rng(0).random((ROWS, WIDTH), "float32")
@@ -81,10 +86,9 @@ def main():
 
     on_thread, in_process = trainer(), trainer(use_multiprocess=True)
     on_thread(source(spin, 0, 3))
-    spins_per_second = 1e6 / min(seconds(spin, 10**6) for _ in range(3))
     cases = {
         "I/O-bound source on a thread": (time.sleep, float, on_thread),
-        "pure-Python source in a process": (spin, lambda s: int(s * spins_per_second), in_process),
+        "pure-Python source in a process": (spin, spins_lasting, in_process),
     }
     ratios = []
     for name, (work, amount, train) in cases.items():
