@@ -1,7 +1,9 @@
 """The `feedline` command."""
 
 import argparse
+import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from feedline import __version__, script
 from feedline.alias import install
@@ -32,6 +34,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("-m", dest="as_module", action="store_true", help="run a module, not a file")
     run.add_argument(
+        "--profile", action="store_true", help="at exit, show where the time went, with advice"
+    )
+    run.add_argument("--trace", metavar="FILE", help="write a timeline for Perfetto or Chrome")
+    run.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
     )
     run.set_defaults(action=_run, fail=run.error)
@@ -56,10 +62,26 @@ def _run(options: argparse.Namespace) -> int:
     install()
     launch = script.run_module if options.as_module else script.run_file
     try:
-        launch(command[0], command[1:])
+        with _watching(options):
+            launch(command[0], command[1:])
     except script.ScriptNotFoundError as error:
         options.fail(str(error))
     return 0
+
+
+def _watching(options: argparse.Namespace) -> AbstractContextManager[None]:
+    if not (options.profile or options.trace):
+        return nullcontext()
+    from feedline.profiling import profiled
+
+    try:
+        # A bad path should fail now, not after hours, and the script may change folder.
+        trace = options.trace and os.path.abspath(options.trace)
+        if trace:
+            open(trace, "w").close()
+    except OSError as error:
+        options.fail(f"can't write the trace to {options.trace!r}: {error.strerror}")
+    return profiled(options.profile, trace)
 
 
 def _check(options: argparse.Namespace) -> int:

@@ -23,9 +23,6 @@ _OPS_SHOWN = 12
 @contextmanager
 def profiled(show_report: bool, trace_path: str | None) -> Iterator[None]:
     """Watch the block, however it ends. The report goes to stderr, clear of the script's output."""
-    if trace_path is not None:
-        trace_path = os.path.abspath(trace_path)  # the script may change folder
-        open(trace_path, "w").close()  # a bad path should fail now, not after hours
     watched = timeline.active = Timeline(keep_spans=trace_path is not None)
     try:
         yield

@@ -55,6 +55,9 @@ class Device(Protocol):
     def write(self, target: Array, source: Array, owner: "Device") -> None:
         """Copy `source`, which lives on `owner`, to `target`, in order with both devices' work."""
 
+    def filler(self, target: Array) -> Callable[[Array], None]:
+        """A function that copies arrays like `target` into it, while this device is active."""
+
     def uniform(self, out: Array) -> None:
         """Fill a contiguous float32 array with fresh draws from [0, 1)."""
 

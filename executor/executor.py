@@ -14,6 +14,7 @@ from feedline.executor.scope import Scope, global_scope
 from feedline.program.graph import Operator, Program, Variable, default_main_program
 
 _PLANS_PER_PROGRAM = 8
+_SEQUENCES = (list, tuple)
 _SEQUENCES = (list, tuple)  # `list | tuple` would be built anew on every run
 
 
@@ -44,26 +45,17 @@ class Executor:
         if self._closed:
             raise RuntimeError("This Executor was closed. Make a new one.")
         program, scope = program or default_main_program(), scope or global_scope()
-        source = _program_of(program)
-        version, plans, fetches = source.version, source.plans, _fetch_names(fetch_list)
+        source = program._program if type(program) is CompiledProgram else _program_of(program)
+        fetches = _fetch_names(fetch_list)
         feeds = _as_feeds(feed) if feed else ()
+        fed = tuple(feeds[0]) if feeds else ()
         trains = not (use_prune and fetches) or _holds_operator(fetch_list)
-        key = (
-            version,
-            program,
-            self._device,
-            scope,
-            fetches,
-            tuple(feeds[0]) if feeds else (),
-            trains,
-            job.current,
-        )
-        plan = plans.get(key)
+        key = source.version, program, self._device, scope, fetches, fed, trains, job.current
+        plan = source.plans.get(key)
         if plan is None:
-            plan = self._plan(program, scope, key[5], fetches, trains)
-            for stale in [k for k in plans if k[0] != version] or list(plans)[:-_PLANS_PER_PROGRAM]:
-                plans.pop(stale, None)
-            plans[key] = plan
+            plan = self._plan(program, scope, fed, fetches, trains)
+            _evict(source)
+            source.plans[key] = plan
         if feeds:
             feeds = _deal(feed, feeds, plan)
         results: list[Any] = plan.run(feeds, return_numpy, return_merged)
@@ -97,6 +89,13 @@ class Executor:
 
     def close(self) -> None:
         self._closed = True
+
+
+def _evict(program: Program) -> None:
+    """Make room for a plan: drop those of earlier versions, or else the oldest."""
+    keys = list(program.plans)
+    for key in [key for key in keys if key[0] != program.version] or keys[:-_PLANS_PER_PROGRAM]:
+        program.plans.pop(key, None)
 
 
 def _program_of(program: object) -> Program:

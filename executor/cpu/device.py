@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from feedline.reader.feeding import FeedReader
 if TYPE_CHECKING:
     from feedline.executor.tape.ir import Tape
 
+_SMALL_BYTES = 1 << 16
+
 
 class HostSource:
     """The reader's queue is the prefetch, so there is no second copy and no second thread."""
@@ -23,6 +25,10 @@ class HostSource:
         self._reader, self._places = reader, places
 
     def take(self) -> list[DeviceBatch]:
+        if self._places == 1:
+            self._reader.places = 1
+            arrays, lods, _ = self._reader.take()
+            return [DeviceBatch(arrays, lods, arrays)]
         batches = self._reader.take_round(self._places)
         return [DeviceBatch(arrays, lods, arrays) for arrays, lods, _ in batches]
 
@@ -45,10 +51,25 @@ class Host:
         return array
 
     def download(self, array: Array) -> NDArray[Any]:
-        return np.array(array, order="C")
+        copy: NDArray[Any] = array.copy()
+        return copy
 
     def write(self, target: Array, source: Array, owner: Device) -> None:
         target[...] = source if owner is self else owner.download(source)
+
+    def filler(self, target: Array) -> Callable[[Array], None]:
+        """NumPy gives up the GIL to copy over 500 numbers, and a producer may then keep it."""
+        if target.size <= 500 or target.nbytes > _SMALL_BYTES:
+            return partial(target.__setitem__, ...)
+        raw = target.data.cast("B")
+
+        def fill(source: Array) -> None:
+            if source.flags.c_contiguous:
+                raw[:] = source.data.cast("B")
+            else:
+                target[...] = source
+
+        return fill
 
     def uniform(self, out: Array) -> None:
         self._generator.random(dtype=np.float32, out=out)

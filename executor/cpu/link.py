@@ -21,6 +21,7 @@ from feedline.reader.telemetry import timeline
 
 _MIN_SHARED_STEP = 400.0  # microseconds; a shorter step cannot earn back waking a second thread
 _PAGE = 4096
+_FEW = 500  # up to here NumPy's other calls keep the GIL
 
 
 def link(tape: Tape) -> Callable[[], None]:
@@ -92,6 +93,8 @@ class _Memory:
 
 def _bind(step: Instruction, array: Callable[[Any], Any]) -> Task:
     out, args = array(step.out), list(map(array, step.args))
+    if step.name == "pick" and out.size <= _FEW:
+        return partial(_blaming, partial(_pick, out, *args), step.label)
     if isinstance(step, Call):
         return partial(_blaming, step.bind(np, out, *args), step.label)
     if isinstance(step, Reduce):
@@ -103,8 +106,14 @@ def _bind(step: Instruction, array: Callable[[Any], Any]) -> Task:
     if isinstance(step, Map) and step.name == "where":
         return partial(_select, out, *args)
     if step.name in ("maximum", "minimum"):  # these two refuse a positional `out`
-        return partial(getattr(np, step.name), *args, out=out)
+        ufunc, (x, y) = getattr(np, step.name), args
+        return lambda: ufunc(x, y, out=out)
     return partial(getattr(np, step.name), *args, out)
+
+
+def _pick(out: NDArray[Any], values: NDArray[Any], indices: NDArray[Any]) -> None:
+    """`take` gives up the GIL however little it has to do, and a producer may then keep it."""
+    out[...] = values[indices]
 
 
 def _select(

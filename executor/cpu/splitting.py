@@ -11,7 +11,7 @@ _CALL = 1.0
 _PER_BYTE = 1 / 40_000
 _PER_FLOP = 1 / 70_000
 _PER_ELEMENT = {"exp": 1e-3, "log": 1.5e-3, "power": 4e-3, "sqrt": 3e-4, "tanh": 3e-3}
-_MIN_PIECE = 20.0  # shorter calls spend more on handing the GIL over than they gain
+_MIN_PIECE = 8.0  # shorter calls spend more on handing the GIL over than they gain
 
 
 def cost(step: Instruction) -> float:

@@ -111,6 +111,9 @@ class CudaDevice:
         with owner.active(stream):
             stream.wait_event(copied)  # or its next kernel could overwrite `source`
 
+    def filler(self, target: Array) -> Callable[[Array], None]:
+        return functools.partial(self.xp.copyto, target)
+
     def uniform(self, out: Array) -> None:
         with self.active():
             if self._generator is None:

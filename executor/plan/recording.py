@@ -37,12 +37,14 @@ class Recording:
         self.tape = simplify(recorder.instructions)
         used = set(self.tape.buffers())
         self._slots = [
-            (i, s.view.buffer.array) for i, s in enumerate(slots) if s.view.buffer in used
+            (i, device.filler(s.view.buffer.array))
+            for i, s in enumerate(slots)
+            if s.view.buffer in used
         ]
         self._replay = device.link(self.tape)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        for position, slot in self._slots:
-            slot[...] = inputs[position]
+        for position, fill in self._slots:
+            fill(inputs[position])
         self._replay()
         return self.outputs

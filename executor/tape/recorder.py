@@ -155,7 +155,10 @@ class Recorder:
             compute = partial(_function(xp, name), *real, **named)
             return lambda: xp.copyto(target, compute())
 
-        self._emit(Call, name, result.view, views, bind)
+        picks = (
+            name == "take" and len(args) == len(views) == 2 and not options and args[0].ndim == 1
+        )
+        self._emit(Call, "pick" if picks else name, result.view, views, bind)
         return self._into(out, result)
 
     def mutate(self, name: str, target: Traced, *args: Any) -> None:

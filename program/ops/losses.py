@@ -59,21 +59,15 @@ class _Picked:
     def __init__(self, ctx: Context, shape: Shape, label: Array, axis: int, ignore: int) -> None:
         axis %= len(shape)
         self.xp, self.machine, self.label, self.ignore = ctx.xp, ctx.machine, label, ignore
-        self.classes, self.stride = shape[axis], math.prod(shape[axis + 1 :])
-        rows = np.arange(math.prod(shape[:axis]))[:, None] * (self.classes * self.stride)
-        self.starts = ctx.machine.constant((rows + np.arange(self.stride)).reshape(label.shape))
-
-    def _positions(self, label: Array) -> Array:
-        return self.starts + (label if self.stride == 1 else label * self.stride)
-
-    def _valid_positions(self) -> Array:
-        return self._positions(self.xp.clip(self.label, 0, self.classes - 1))
+        self.classes, stride = shape[axis], math.prod(shape[axis + 1 :])
+        rows = np.arange(math.prod(shape[:axis]))[:, None] * (self.classes * stride)
+        starts = ctx.machine.constant((rows + np.arange(stride)).reshape(label.shape))
+        if not 0 <= ignore < self.classes:  # the only label that may be no class: any will do
+            label = self.xp.maximum(label, 0) if ignore < 0 else label % self.classes
+        self.positions = starts + (label if stride == 1 else label * stride)
 
     def of(self, x: Array) -> Array:
-        """For an ignored label that is no class, this gives any element."""
-        if self.machine.on_host:  # CuPy's take has no mode
-            return x.reshape(-1).take(self._positions(self.label), mode="clip")
-        return x.reshape(-1).take(self._valid_positions())
+        return x.reshape(-1).take(self.positions)
 
     def weighted(self, values: Array, weight: float) -> Array:
         """`values` times `weight`, but zero where the label is ignored."""
@@ -85,7 +79,7 @@ class _Picked:
 
     def scattered(self, values: Array, like: Array) -> Array:
         flat = self.xp.zeros(like.size, like.dtype)
-        flat[self._valid_positions()] = values
+        flat[self.positions] = values
         return flat.reshape(like.shape)
 
 

@@ -15,6 +15,7 @@ from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, Slot, State
 from feedline.reader.feeding.sources import Pass, Source
 from feedline.reader.feeding.timings import Timings
+from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import Stats
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class FeedReader:
         self.drop_last = drop_last
         self.use_multiprocess = use_multiprocess
         self.timeout = timeout
+        self.take_staged: Callable[[], HostBatch] | None = None  # if a GPU's staging reads ahead
         self.on_reset: list[Callable[[], None]] = []
         self.places = 1  # batches that a step takes
         self._label = f"Reader {name!r}"
@@ -107,6 +109,8 @@ class FeedReader:
         self._position, self._delivered, self._finished = None, 0, False
         self._timings = current.timings = Timings()
         self._epoch = Epoch(self._producer(current), self.capacity, self._label)
+        if timeline.active:
+            timeline.active.follow(self._label, self._label, self.stats)
 
     def _producer(self, current: Pass) -> Callable[[], Iterator[HostBatch]]:
         if not self.use_multiprocess:
@@ -125,6 +129,7 @@ class FeedReader:
         if self._finished:
             self._pass = None
         epoch.cancel()
+        self.take_staged = None
         for callback in tuple(self.on_reset):
             callback()
 
@@ -147,7 +152,7 @@ class FeedReader:
         if epoch.channel.total <= self._delivered:
             self._wait_for(epoch, 1)
         try:
-            batch = epoch.take(self.timeout)
+            batch = (self.take_staged or epoch.channel.get)()
         except EOFException:
             self._finished = True
             raise

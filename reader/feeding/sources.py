@@ -12,6 +12,7 @@ from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, State
 from feedline.reader.feeding.timings import Timings
+from feedline.reader.telemetry import timeline
 
 
 class Source(NamedTuple):
@@ -63,8 +64,12 @@ class Pass:
             for number, element in enumerate(elements):
                 arrived = perf_counter()
                 batch = collate(element, number)
-                timings.collation += perf_counter() - arrived
+                collated = perf_counter()
+                timings.collation += collated - arrived
                 timings.source += arrived - asked
+                if watching := timeline.active:
+                    watching.add("input", "source", asked, arrived)
+                    watching.add("input", "collate", arrived, collated)
                 yield batch._replace(state=iterator.get_state()) if resumable else batch
                 del batch  # its memory may be free for the next one
                 asked = perf_counter()

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from feedline.reader.pipeline.run import Gauges, Items, Position, Run, Seed
 from feedline.reader.pipeline.stage import Stage
+from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import StageStats, Stats
 
 STATE_VERSION = 1
@@ -16,7 +17,7 @@ class Timings:
 
     def __init__(self, root: Stage) -> None:
         self.root = root
-        self.gauges = {stage: Gauges() for stage in root.walk()}
+        self.gauges = {stage: Gauges(stage.title) for stage in root.walk()}
         self.elements = 0
         self.began: float | None = None
         self.ended: float | None = None
@@ -109,6 +110,8 @@ class PipelineIterator(Iterator[Any]):
             raise self._error
         timings = self._timings
         timings.began, timings.ended = timings.began or perf_counter(), None
+        if timeline.active:
+            timeline.active.follow(self._signature, f"Pipeline {self._root.title}", timings.stats)
         self._items = Run(self._seeds, timings.gauges).open(self._root, self._position)
         return self._items
 

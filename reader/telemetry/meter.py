@@ -6,6 +6,8 @@ from itertools import chain, islice
 from time import perf_counter
 from typing import TypeVar
 
+from feedline.reader.telemetry import timeline
+
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_SAMPLES = 0.002
@@ -21,7 +23,8 @@ class Meter:
     before it, and those pass through without running any Python.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "next") -> None:
+        self.name = name
         self.seconds = 0.0
         self._items = 0
         self._began = 0.0
@@ -41,6 +44,8 @@ class Meter:
                 return
             self.seconds += (end - start) * (1 + untimed)
             self._items += 1 + untimed
+            if timeline.active:
+                timeline.active.add("input", self.name, start, end)
             yield timed
             del timed  # or its buffer could not be recycled
             usual = self._items * _SECONDS_BETWEEN_SAMPLES / max(end - self._began, 1e-6)

@@ -32,7 +32,7 @@ def test_a_fetch_of_one_number_works_as_old_scripts_expect(place):
     exe, loss = classifier(place)
     (value,) = exe.run(feed=batch(1), fetch_list=[loss])
     assert float(value) == value[0]
-    assert "%.2f" % (value * 2) == f"{value[0] * 2:.2f}"  # noqa: UP031
+    assert "%.2f" % (value * 2) == f"{value[0] * 2:.2f}"
     assert json.dumps(float(np.mean(value))) and type(value.mean()) is np.float32
     assert repr(value).startswith("array([")
     assert type(pickle.loads(pickle.dumps(value))) is np.ndarray
@@ -147,3 +147,13 @@ def test_threads_may_share_a_program():
     with ThreadPoolExecutor(4) as pool:
         for value, result in enumerate(pool.map(predict, range(300))):
             assert (result == 2 * value + 1).all()
+
+
+def test_cpu_and_cuda_programs_can_take_turns_on_one_epoch(cuda):
+    reader = L.py_reader(4, [(-1, 1)], ["int64"])
+    reader.decorate_paddle_reader(lambda: ([(i,)] for i in range(9)))
+    x = L.read_file(reader)
+    gpu, cpu = fluid.Executor(fluid.CUDAPlace(0)), fluid.Executor()
+    for turns in ([gpu, cpu, cpu], [cpu, gpu], [cpu]):
+        seen = [turns[step % len(turns)].run(fetch_list=[x])[0].item() for step in reader.epoch()]
+        assert seen == list(range(9))

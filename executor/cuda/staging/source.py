@@ -116,6 +116,12 @@ class _Staging:
         self._taken += count
         return [self._round.popleft() for _ in range(count)]
 
+    def take_on_host(self) -> HostBatch:
+        """The next batch, for a CPU program that reads the same epoch."""
+        (staged,) = self.take(1, self._devices)
+        staged.give_back()
+        return staged.batch
+
     def cancel(self) -> None:
         for buffer in self.dealer.buffers.values():
             buffer.free.cancel()
@@ -152,6 +158,7 @@ class StagedSource:
         reader, devices, staging = self._reader, self._devices, self._state.staging
         if staging is None or staging.dealer.epoch is not reader.epoch:
             staging = self._state.staging = _Staging(reader, devices)
+            reader.take_staged = staging.take_on_host
         reader.places = len(devices)
         self._held = staging.take(reader.await_round(), devices)
         for staged in self._held:
