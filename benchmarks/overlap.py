@@ -1,6 +1,6 @@
 """With source and step equally slow, how much longer is an epoch than the slower of them alone?
 
-python benchmarks/overlap.py [--batches 200] [--repeats 3]
+python benchmarks/overlap.py [--batches 100] [--repeats 9]
 
 Perfect overlap gives 1.0 and none gives 2.0. An epoch is timed from start() to the end, after a
 short one that compiles the plan and starts the worker. Exits with an error above 1.1.
@@ -27,22 +27,18 @@ def seconds(function, *args):
     return time.perf_counter() - began
 
 
-def spin(iterations):
-    total = 0
-    for i in range(iterations):
-        total += i * i
+def spin(duration):
+    """Pure Python for this much CPU time. A fixed count would drift with the machine's speed."""
+    until = time.thread_time() + duration
+    while time.thread_time() < until:
+        sum(i * i for i in range(300))
 
 
-def spins_lasting(duration):
-    trial = 200_000
-    return int(trial * duration / statistics.median(seconds(spin, trial) for _ in range(15)))
-
-
-def source(work, amount, count):
+def source(work, duration, count):
     def batches():
         batch = np.random.default_rng(0).random((ROWS, WIDTH), "float32")
         for _ in range(count):
-            work(amount)
+            work(duration)
             yield [batch]
 
     return batches
@@ -69,9 +65,9 @@ def trainer(**reader_options):
     return train
 
 
-def measure(work, amount_for, count, train_alone, train):
+def measure(work, count, train_alone, train):
     step_alone = seconds(train_alone, source(spin, 0, count))
-    batches = source(work, amount_for(step_alone / count), count)
+    batches = source(work, step_alone / count, count)
     source_alone = seconds(list, batches())
     train(source(spin, 0, 3))
     together = seconds(train, batches)
@@ -80,21 +76,19 @@ def measure(work, amount_for, count, train_alone, train):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--batches", type=int, default=200)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--batches", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
 
     on_thread, in_process = trainer(), trainer(use_multiprocess=True)
     on_thread(source(spin, 0, 3))
     cases = {
-        "I/O-bound source on a thread": (time.sleep, float, on_thread),
-        "pure-Python source in a process": (spin, spins_lasting, in_process),
+        "I/O-bound source on a thread": (time.sleep, on_thread),
+        "pure-Python source in a process": (spin, in_process),
     }
     ratios = []
-    for name, (work, amount, train) in cases.items():
-        runs = [
-            measure(work, amount, options.batches, on_thread, train) for _ in range(options.repeats)
-        ]
+    for name, (work, train) in cases.items():
+        runs = [measure(work, options.batches, on_thread, train) for _ in range(options.repeats)]
         ratio, source_alone, step_alone, together = statistics.median_low(runs)
         ratios.append(ratio)
         print(

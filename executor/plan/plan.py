@@ -137,7 +137,7 @@ def _writes_state(block: Block, operator: Operator) -> bool:
 
 
 def _before_reading(block: Block, reads: Sequence[Operator]) -> Routine:
-    """Fluid learns of the end of the data only at the read op, so a step counter before it ticks."""
+    """Fluid learns that the data has ended only at the read op, so a counter before it ticks."""
     earlier = block.ops[: block.ops.index(reads[0])] if reads else []
     operators = needed_operators(earlier, (), (), lambda o: _writes_state(block, o))
     routine = Routine(block, operators, (), ())

@@ -21,8 +21,8 @@ class Recording:
         slots = [recorder.existing(empty(array.shape, array.dtype)) for array in inputs]
         values = stored | dict(zip(routine.inputs, slots, strict=True))
         lods: dict[str, LoD] = {}
-        for recorder.label in routine.run_steps(recorder, values, lods):
-            pass
+        for operator in routine.run_steps(recorder, values, lods):
+            recorder.label = operator
         if lods:
             raise NotTraceable("a kernel makes sequences")
 

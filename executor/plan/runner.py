@@ -1,4 +1,4 @@
-"""Runs a routine on one device and scope: by replaying a recording where that pays, else eagerly."""
+"""Runs a routine on one device and scope: from a recording where that pays, else eagerly."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The stand-in array. It knows its shape and layout but no values, and records what is done to it."""
+"""The stand-in array. It has a shape and a layout but no values, and records what is done to it."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn

@@ -185,8 +185,8 @@ def _window(stride: Pair, padding: Padding, data_format: str) -> dict[str, Any]:
         return attrs | {"padding_algorithm": padding.upper()}
     sides: list[Any] = list(padding) if isinstance(padding, list | tuple) else [padding] * 2
     if len(sides) == 4 and all(isinstance(side, list | tuple) for side in sides):
-        if not any([*sides.pop(3 if data_format == "NHWC" else 1), *sides.pop(0)]):
-            sides = [*sides[0], *sides[1]]
+        channels, batch = sides.pop(3 if data_format == "NHWC" else 1), sides.pop(0)
+        sides = [] if any([*batch, *channels]) else [*sides[0], *sides[1]]
     if len(sides) not in (2, 4) or not all(hasattr(s, "__index__") and s >= 0 for s in sides):
         raise ValueError(
             "padding must be 'SAME', 'VALID', one, two or four sizes, or a pair of sizes for each "
