@@ -38,7 +38,7 @@ def _field(var: Variable, slot: Slot, value: Any, device: Device) -> tuple[Array
         value, lod, owner, host = value.array, value.offsets, value.device, value.host
     elif device.xp is not np and isinstance(value, device.xp.ndarray):
         value, owner = device.adopt(value), device
-    if var.need_check_feed and getattr(value, "ndim", 0):
+    if var.need_check_feed and getattr(value, "ndim", 0) > 0:
         _check_declared(var, value)
     if owner is not None and owner.xp is not np:
         if owner is device and value.dtype == slot.dtype:
