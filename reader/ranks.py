@@ -12,9 +12,12 @@ class Ranks(NamedTuple):
     local_rank: int = 0
 
 
-# torchrun comes first because it is often started by srun.
+# Inner launchers come first: each is often started by those after it.
 _LAUNCHERS = (
     ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
     ("SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"),
 )
@@ -28,8 +31,13 @@ def set_group(group: Ranks | None) -> None:
     _group = group
 
 
+def get_group() -> Ranks | None:
+    """The group that was set, if any."""
+    return _group
+
+
 def current() -> Ranks:
-    """The group that was set, else torchrun's or Slurm's, else a group of one."""
+    """The group that was set, else that of torchrun, mpiexec or Slurm, else a group of one."""
     if _group is not None:
         return _group
     for rank, size, local_rank in _LAUNCHERS:

@@ -54,8 +54,8 @@ def init() -> Group:
     From here on `with_data_parallel` trains over all ranks, data is sharded by the group, and a
     failure on any rank ends them all. Later calls return the same group.
     """
-    if ranks._group is not None:  # a worker has imported the script, and has its parent's place
-        return Group(*ranks._group)
+    if inherited := ranks.get_group():  # by a worker that has imported the script
+        return Group(*inherited)
     place, world = ranks.Ranks(), launch.connect()
     if world is not None and world.size > 1:
         place = ranks.Ranks(world.rank, world.size, launch.share_machine(world))

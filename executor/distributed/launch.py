@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 
 START_SECONDS = 300.0  # for the slowest rank to reach init()
 
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _RANK_VARIABLES = ("PMI_RANK", "PMI_ID", "PMIX_RANK")  # of launchers that may not give a size
 _THREAD_VARIABLES = (
     "BLIS_NUM_THREADS",
@@ -24,9 +23,8 @@ _THREAD_VARIABLES = (
 
 def connect() -> "Intracomm | None":
     """A communicator of our own over all ranks, or None if no launcher started this process."""
-    sizes = [int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ]
-    announced = sizes[0] if sizes else ranks.current().size
-    if announced == 1 and not sizes and os.environ.keys().isdisjoint(_RANK_VARIABLES):
+    announced = ranks.current().size
+    if announced == 1 and os.environ.keys().isdisjoint(_RANK_VARIABLES):
         return None
     world = _wait_for_every_rank_to_call_init()
     if world.size < announced:

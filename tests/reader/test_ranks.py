@@ -22,6 +22,8 @@ def no_group(monkeypatch):
         ({"RANK": "3"}, (0, 1, 0)),
         (TORCHRUN, (5, 8, 1)),
         (SRUN, (2, 4, 0)),
+        (SRUN | {"PMI_RANK": "6", "PMI_SIZE": "16", "MPI_LOCALRANKID": "2"}, (6, 16, 2)),
+        (SRUN | {"OMPI_COMM_WORLD_RANK": "6", "OMPI_COMM_WORLD_SIZE": "16"}, (6, 16, 0)),
         (SRUN | TORCHRUN, (5, 8, 1)),
         (SRUN | ALLOCATION | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "3"}, (2, 3, 0)),
         (SRUN | ALLOCATION | {"SLURM_PROCID": "0"}, (0, 1, 0)),  # an sbatch script, without srun

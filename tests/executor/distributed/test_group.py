@@ -53,6 +53,9 @@ def test_sum_returns_a_wide_copy():
 def test_distributed_batch_reader_follows_paddles_variables(monkeypatch):
     share = fluid.contrib.reader.distributed_batch_reader
     assert list(share(lambda: range(3))()) == [0, 1, 2]
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert list(share(lambda: range(4))()) == [1, 3]
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "3")
     monkeypatch.setenv("PADDLE_TRAINER_ID", "1")
     assert list(share(lambda: range(8))()) == [1, 4]

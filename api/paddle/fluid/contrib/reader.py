@@ -36,11 +36,11 @@ def distributed_batch_reader(batch_reader: Creator) -> Reader:
 
 
 def _rank_and_size() -> tuple[int, int]:
-    """The group's, or in a group of one those that Paddle's own launcher gives."""
-    rank, size, _ = ranks.current()
-    if size > 1:
-        return rank, size
-    given = os.environ.get("PADDLE_TRAINER_ID", "0"), os.environ.get("PADDLE_TRAINERS_NUM", "1")
+    """Paddle's own launcher outranks any that started it, but not a group that was joined."""
+    joined = ranks.get_group()
+    if (joined and joined.size > 1) or "PADDLE_TRAINERS_NUM" not in os.environ:
+        return ranks.current()[:2]
+    given = os.environ.get("PADDLE_TRAINER_ID", "0"), os.environ["PADDLE_TRAINERS_NUM"]
     if not all(map(str.isdigit, given)) or int(given[0]) >= int(given[1]):
         raise ValueError(
             f"PADDLE_TRAINER_ID is {given[0]!r} and PADDLE_TRAINERS_NUM is {given[1]!r}. Set them "
