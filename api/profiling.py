@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 
+from feedline.reader import ranks
 from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.timeline import Timeline, Total
 
@@ -18,6 +19,7 @@ ORDERS: dict[str, Callable[[Total], float]] = {
     "ave": lambda total: total.seconds / total.calls,
 }
 _OPS_SHOWN = 12
+_RANK_BOUND_FROM = 0.3  # of a step's time
 
 
 @contextmanager
@@ -29,7 +31,7 @@ def profiled(show_report: bool, trace_path: str | None) -> Iterator[None]:
     finally:
         timeline.active = None
         if show_report:
-            print(report(watched), file=sys.stderr)
+            sys.stderr.write(report(watched) + "\n")  # at once, as other ranks write too
         if trace_path is not None:
             write_trace(watched, trace_path)
 
@@ -37,40 +39,61 @@ def profiled(show_report: bool, trace_path: str | None) -> Iterator[None]:
 def report(watched: Timeline, order: str = "total") -> str:
     sections = [_steps(watched), _ops(watched, order)]
     sections += [f"{title}, latest pass: {stats()}" for title, stats in watched.sources.values()]
-    return "\n\n".join(filter(None, sections)) or "No program, reader or pipeline ran."
+    text = "\n\n".join(filter(None, sections)) or "No program, reader or pipeline ran."
+    rank, size, _ = ranks.current()
+    return text if size == 1 else f"Rank {rank} of {size}\n{text}\n"
 
 
 def _of_kind(watched: Timeline, kind: str) -> dict[str, Total]:
     return {name: total for (its, name), total in list(watched.totals.items()) if its == kind}
 
 
+def _seconds(totals: dict[str, Total]) -> float:
+    return sum(total.seconds for total in totals.values())
+
+
 def _steps(watched: Timeline) -> str:
-    steps, waits = _of_kind(watched, "step").values(), _of_kind(watched, "wait").values()
+    steps, shared = _of_kind(watched, "step"), _of_kind(watched, "ranks")
     if not steps:
         return ""
-    return (
-        f"Executor.run, {sum(total.calls for total in steps):,} steps: "
-        f"{sum(total.seconds for total in waits):.3f} s getting data, "
-        f"{sum(total.seconds for total in steps):.3f} s computing"
-    )
+    parts = {
+        "taking batches and feeds": _seconds(_of_kind(watched, "wait")),
+        "computing": _seconds(steps) - _seconds(shared),
+        **{name: total.seconds for name, total in shared.items()},
+    }
+    times = ", ".join(f"{seconds:.3f} s {name}" for name, seconds in parts.items())
+    lines = [f"Executor.run, {sum(total.calls for total in steps.values()):,} steps: {times}"]
+    if (share := _seconds(shared) / sum(parts.values())) >= _RANK_BOUND_FROM:
+        lines.append(
+            f"rank-bound: {share:.0%} of that is spent on other ranks, which readers count as "
+            "computing; see the slowest rank's report, or try larger batches"
+        )
+    return "\n".join(lines)
 
 
 def _ops(watched: Timeline, order: str) -> str:
     ops = _of_kind(watched, "op")
     if not ops:
         return ""
-    whole = sum(total.seconds for total in ops.values())
-    shown = sorted(ops, key=lambda name: -ORDERS[order](ops[name]))[:_OPS_SHOWN]
-    width = max(map(len, shown))
+    shown = sorted(ops.items(), key=lambda op: -ORDERS[order](op[1]))[:_OPS_SHOWN]
+    width, whole = max(len(name) for name, _ in shown), _seconds(ops)
     rows = [
-        f"  {name:<{width}}  {ops[name].seconds:8.3f} s  {ops[name].seconds / whole:4.0%}"
-        for name in shown
+        f"  {name:<{width}}  {total.seconds:8.3f} s  {total.seconds / whole:4.0%}"
+        f"  {total.calls:9,} x {1e3 * total.seconds / total.calls:.3f} ms"
+        for name, total in shown
     ]
     return "\n".join(["Costliest ops, summed over threads:", *rows])
 
 
+def trace_file(path: str | os.PathLike[str]) -> str:
+    """Rank 0 keeps the name given, and the others number theirs, as in trace.1.json."""
+    stem, suffix = os.path.splitext(path)
+    rank = ranks.current().rank
+    return f"{stem}.{rank}{suffix}" if rank else stem + suffix
+
+
 def write_trace(watched: Timeline, path: str | os.PathLike[str]) -> None:
-    spans, pid = list(watched.spans), os.getpid()
+    spans, pid, path = list(watched.spans), os.getpid(), trace_file(path)
     rows = {name: row for row, name in enumerate(dict.fromkeys(span.thread for span in spans))}
     events: list[dict[str, object]] = [
         {"ph": "M", "name": "thread_name", "pid": pid, "tid": row, "args": {"name": name}}

@@ -18,7 +18,7 @@ MAX_SPANS = 1_000_000  # about 100 MB as a trace file, which viewers still open
 
 
 class Span(NamedTuple):
-    kind: str  # "input", "upload", "wait", "step" or "op"
+    kind: str  # "input", "upload", "wait", "step", or within a step "op" or "ranks"
     name: str
     thread: str
     began: float
@@ -34,8 +34,9 @@ class Total:
 
 
 class Timeline:
-    def __init__(self, keep_spans: bool) -> None:
+    def __init__(self, keep_spans: bool, outer: "Timeline | None" = None) -> None:
         self.keep_spans = keep_spans
+        self.outer = outer  # one that was active already, and must miss nothing
         self._lock = threading.Lock()
         self.sources: dict[Hashable, tuple[str, Callable[[], Stats]]] = {}
         self.clear()
@@ -53,18 +54,20 @@ class Timeline:
             total = self.totals.get((kind, name)) or self.totals.setdefault((kind, name), Total())
             total.calls += 1
             total.seconds += seconds
-            total.shortest, total.longest = (
-                min(total.shortest, seconds),
-                max(total.longest, seconds),
-            )
+            total.shortest = min(total.shortest, seconds)
+            total.longest = max(total.longest, seconds)
             if self.keep_spans and len(self.spans) < MAX_SPANS:
                 self.spans.append(Span(kind, name, threading.current_thread().name, began, ended))
             else:
                 self.dropped += self.keep_spans
+        if self.outer:
+            self.outer.add(kind, name, began, ended)
 
     def follow(self, key: Hashable, title: str, stats: Callable[[], Stats]) -> None:
         """Have the report show the latest pass of a reader or a pipeline."""
         self.sources[key] = title, stats
+        if self.outer:
+            self.outer.follow(key, title, stats)
 
 
 active: Timeline | None = None
