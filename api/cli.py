@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from feedline import __version__, script
 from feedline.alias import install
+from feedline.executor.distributed.failure import supervised
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,24 +62,25 @@ def _run(options: argparse.Namespace) -> int:
         options.fail("name a script to run")
     install()
     launch = script.run_module if options.as_module else script.run_file
-    try:
-        with _watching(options):
-            launch(command[0], command[1:])
-    except script.ScriptNotFoundError as error:
-        options.fail(str(error))
+    with supervised():
+        try:
+            with _watching(options):
+                launch(command[0], command[1:])
+        except script.ScriptNotFoundError as error:
+            options.fail(str(error))
     return 0
 
 
 def _watching(options: argparse.Namespace) -> AbstractContextManager[None]:
     if not (options.profile or options.trace):
         return nullcontext()
-    from feedline.profiling import profiled
+    from feedline.profiling import profiled, trace_file
 
     try:
         # A bad path should fail now, not after hours, and the script may change folder.
         trace = options.trace and os.path.abspath(options.trace)
         if trace:
-            open(trace, "w").close()
+            open(trace_file(trace), "a").close()
     except OSError as error:
         options.fail(f"can't write the trace to {options.trace!r}: {error.strerror}")
     return profiled(options.profile, trace)

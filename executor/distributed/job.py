@@ -4,9 +4,12 @@ They all see the same answers and apply the same rules, so they all reach the sa
 """
 
 import enum
+import sys
 import time
+import traceback
 import warnings
 import zlib
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from feedline.executor.distributed.failure import abort
@@ -42,7 +45,12 @@ class Job:
         self.world, self.ranks = world, ranks
         self.failure: BaseException | None = None  # left the others waiting inside a step
         self._departure: tuple[int, float] | None = None  # the first rank to exit, and when
-        self._reported: set[Verdict] = set()
+        self._reported: set[object] = set()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no rank has exited."""
+        return self._departure is None
 
     def propose_step(self, answer: Answer) -> Decision:
         """Wait for all ranks to reach this step, or for one to have gone elsewhere."""
@@ -69,7 +77,7 @@ class Job:
         changed = any(answer.changed for answer in answers)
         if empty := _ranks_with(answers, Purpose.OUT_OF_DATA):
             if batches:
-                self._report(
+                self.warn_once(
                     Verdict.END_EPOCH,
                     f"Rank {empty[0]} ran out of data, so the epoch ended on all ranks and dropped "
                     f"the {batches} batch{'es' * (batches > 1)} that the others had for this step, "
@@ -108,25 +116,35 @@ class Job:
         if leaving := _ranks_with(answers, Purpose.LEAVE):
             self._departure = leaving[0], time.monotonic()
         if (behind := _first_left_behind(answers)) is not None:
-            self._report(
+            self.warn_once(
                 Verdict.LEFT_BEHIND,
-                f"Rank {behind} has more training steps than another rank. Their batches are "
-                "dropped: those steps return their fetches and update nothing. To use them, give "
-                "every rank as many batches.",
+                f"Rank {behind} has more training steps than another rank, so its extra batches "
+                "are dropped: a step that not all ranks take returns its fetches and updates "
+                "nothing. To use them, give every rank as many batches.",
             )
         return answers
 
-    def _report(self, verdict: Verdict, message: str) -> None:
-        if self.ranks.rank == 0 and verdict not in self._reported:
-            self._reported.add(verdict)
-            warnings.warn(message, stacklevel=2)
+    def warn_once(self, topic: object, message: str) -> None:
+        """Rank 0 speaks for all."""
+        if self.ranks.rank == 0 and topic not in self._reported:
+            self._reported.add(topic)
+            warnings.warn(message, stacklevel=_callers_level())
 
     def _deserted(self, activity: str) -> RuntimeError:
         assert self._departure is not None
         return RuntimeError(
             f"Rank {self._departure[0]} has exited, but rank {self.ranks.rank} needs it for "
-            f"{activity}. If it failed, its error is above. If not, keep it until all are done."
+            f"{activity}. If it failed, its error is above. If not, end the script with "
+            "group.barrier()."
         )
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the line in the user's code."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return sum(1 for _ in takewhile(lambda name: name.startswith("feedline."), modules))
 
 
 def _ranks_with(answers: list[Answer], purpose: Purpose) -> list[int]:

@@ -1,10 +1,12 @@
 """Plans for a process that is one rank of several."""
 
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 from weakref import WeakSet
 
 from feedline.executor.devices import Array, DeviceBatch
+from feedline.executor.distributed import job as jobs
 from feedline.executor.distributed.job import Decision, Job, Verdict, subject_of
 from feedline.executor.distributed.reduce import all_reduce
 from feedline.executor.distributed.roll_call import Answer, Purpose
@@ -13,7 +15,9 @@ from feedline.executor.plan.feeds import Feed
 from feedline.executor.plan.parallel import ParallelPlan
 from feedline.executor.plan.plan import Plan, Request
 from feedline.executor.plan.routine import Routine
+from feedline.program.graph import Role
 from feedline.reader.engine.errors import EOFException
+from feedline.reader.telemetry import timeline
 
 _joined_epochs: WeakSet[object] = WeakSet()  # those in which a joint step has been taken
 
@@ -24,6 +28,13 @@ class LocalPlan(Plan):
     def _build(self, whole: Routine, request: Request) -> None:
         super()._build(whole, request)
         self._written = whole.state_written
+        has_gradients = any(step.operator.role is Role.BACKWARD for step in whole.steps)
+        if has_gradients and self._written and (joined := jobs.current):
+            joined.warn_once(
+                LocalPlan,
+                f"Each of the {joined.ranks.size} ranks trains its own copy of this program. To "
+                "train one model, run CompiledProgram(program).with_data_parallel(loss.name).",
+            )
 
     def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
         mark_changed(self.scope, self._written)
@@ -46,6 +57,7 @@ class RankPlan(ParallelPlan):
         self._subject = subject_of((type(self.device.place).__name__, self.layout))
         self._readers = [read.attr("reader") for read in self.intake.reads]
         self._decision: Decision | None = None
+        self._fed_epochs: set[Any] = set()
 
     def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
         if not self.layout.gradients:
@@ -68,6 +80,8 @@ class RankPlan(ParallelPlan):
         if not self.layout.gradients:
             return super()._step(batches, as_numpy, merged)
         decision = self._decision = self._propose(Purpose.STEP, len(batches))
+        if decision.verdict is not Verdict.TRAIN:
+            self._drop_rest_of_epoch()
         if decision.verdict is Verdict.END_EPOCH:
             for reader in self._readers[:1]:
                 reader.end_round(0, len(batches))
@@ -84,11 +98,27 @@ class RankPlan(ParallelPlan):
             self._job.failure = error
             raise
 
+    def _epochs(self) -> set[Any]:
+        return self._fed_epochs.union(each.epoch for each in self._readers if each.started)
+
+    def _drop_rest_of_epoch(self) -> None:
+        """No other rank will join in it, and it may be long or endless."""
+        epochs = self._epochs()
+        if len(epochs) != 1 or self._fed_epochs:  # of several, the script may restart only one
+            return
+        (epoch,) = epochs
+        # Cutting later epochs too would rush a script to its end after a rank has failed unseen.
+        if self._job.is_whole or epoch in _joined_epochs:
+            epoch.cancel()
+
     def _propose(self, purpose: Purpose, batches: int) -> Decision:
-        epochs = self._fed_epochs.union(each.epoch for each in self._readers if each.started)
+        epochs = self._epochs()
         restarted = not all(map(_joined_epochs.__contains__, epochs))
         answer = Answer(purpose, self._subject, batches, restarted, bool(self._state.changed()))
+        began = perf_counter()
         decision = self._job.propose_step(answer)
+        if timeline.active and purpose is Purpose.STEP:
+            timeline.active.add("ranks", "waiting for other ranks", began, perf_counter())
         if restarted and decision.verdict is not Verdict.LEFT_BEHIND:
             _joined_epochs.update(epochs)
         return decision
@@ -98,6 +128,9 @@ class RankPlan(ParallelPlan):
         if self._decision.verdict is Verdict.TRAIN:
             if self.layout.statistics and self._job.ranks.rank != 0:
                 total[self.layout.averaged :] = 0  # so that the sum is rank 0's
+            began = perf_counter()
             all_reduce(self._job, self.device, total)
+            if timeline.active:
+                timeline.active.add("ranks", "exchanging gradients", began, perf_counter())
             places = self._decision.batches
         super()._average(total, places)

@@ -5,9 +5,10 @@ import threading
 import numpy as np
 import pytest
 
-from feedline import Pipeline, fluid
+from feedline import Pipeline, fluid, profiling
 from feedline.reader.telemetry import timeline
 from tests.commands import FEEDLINE_RUN, ON_CUDA, run
+from tests.executor.distributed.support import launch, needs_mpi
 
 SCRIPT = """
 import numpy as np
@@ -91,6 +92,42 @@ def test_fluid_profiler_covers_only_its_block_since_the_last_reset(tmp_path, cap
     assert "2 steps" in capsys.readouterr().out
     assert [e["name"].split()[0] for e in spans(tmp_path / "trace")].count("relu") == 2
     assert timeline.active is None
+
+
+def test_fluid_profiler_hides_nothing_from_the_whole_runs_profile(tmp_path, capsys):
+    with (
+        profiling.profiled(True, str(tmp_path / "whole")),
+        fluid.profiler.profiler("CPU", profile_path=tmp_path / "part"),
+    ):
+        list(Pipeline.range(3).map(str))
+    assert "map(str)" in capsys.readouterr().err
+    assert len(spans(tmp_path / "whole")) == len(spans(tmp_path / "part")) > 0
+
+
+def test_a_bad_sorted_key_is_refused_before_the_block():
+    with pytest.raises(ValueError, match="not 'sum'"):
+        fluid.profiler.profiler("CPU", "sum").__enter__()
+
+
+@needs_mpi
+def test_each_rank_has_its_own_report_and_trace(tmp_path):
+    parallel = "fluid.CompiledProgram(loss.block.program).with_data_parallel(loss.name)"
+    script = SCRIPT.replace("run(fetch_list", f"run({parallel}, fetch_list")
+    (tmp_path / "train.py").write_text("import feedline; feedline.distributed.init()" + script)
+    options = "--profile", "--trace", "trace.json"
+    done = launch(2, "-m", "feedline", "run", *options, "train.py", cwd=tmp_path)
+    for rank, name in enumerate(["trace.json", "trace.1.json"]):
+        assert f"Rank {rank} of 2" in done.stderr
+        assert [e["name"] for e in spans(tmp_path / name)].count("exchanging gradients") == 3
+
+
+def test_time_spent_on_other_ranks_is_not_called_computing():
+    watched = timeline.Timeline(keep_spans=False)
+    watched.add("step", "step", 0, 4)
+    watched.add("ranks", "waiting for other ranks", 0, 3)
+    assert "1.000 s computing, 3.000 s waiting for other ranks\nrank-bound: 75%" in (
+        profiling.report(watched)
+    )
 
 
 def test_a_long_trace_is_cut_and_says_so(tmp_path, capsys, monkeypatch):

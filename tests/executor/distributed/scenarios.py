@@ -1,5 +1,6 @@
 """scenarios.py FOLDER NAME...: each rank runs these functions, and saves what they return."""
 
+import itertools
 import json
 import os
 import signal
@@ -75,6 +76,28 @@ def epoch_loop():
             model.step()
     group.barrier()
     return model.state()
+
+
+def endless_shard():
+    model = my_model(4)
+    if rank == 0:
+        model.loader.set_batch_generator(lambda: itertools.cycle(batches(4)[::2]))
+    steps = [len([model.step() for _ in model.loader.epoch()]) for _ in range(2)]
+    group.barrier()
+    return {"steps": steps, "state": model.state()}
+
+
+def running_on_after_the_end():
+    model = Model(batches(2 if rank else 6))
+    model.loader.start()
+    ends = [error_of(model.step) is not None for _ in range(3 if rank else 5)]
+    group.barrier()
+    return ends
+
+
+def training_apart():
+    model = my_model(4)
+    model.epoch(model.main)
 
 
 def fed_loop():
@@ -218,6 +241,11 @@ def raising_reader():
     failing(lambda model: model.loader.set_batch_generator(source))
 
 
+def raising_on_a_thread():
+    threading.Thread(target=raising).start()
+    threading.Event().wait()
+
+
 def killed():
     failing(lambda model: os.kill(os.getpid(), signal.SIGKILL))
 
@@ -228,6 +256,12 @@ def exiting_with_3():
     if rank == 1:
         sys.exit(3)
     threading.Event().wait()  # the job must end though this rank never calls its group
+
+
+def raising_system_exit():
+    if rank == 1:
+        raise SystemExit(4)
+    threading.Event().wait()
 
 
 def exiting_unseen():
@@ -261,6 +295,7 @@ def summing_after_finalize():
 
 if __name__ == "__main__":
     warnings.simplefilter("always")
+    job.GRACE_SECONDS = float(os.environ.get("GRACE_SECONDS", 60))
     results = {}
     for name in sys.argv[2:]:
         with fresh_programs():

@@ -12,6 +12,7 @@ pytestmark = needs_mpi
     [
         ("raising", ["KeyError: 'a missing key'", "rank 1 failed"]),
         ("raising_reader", ["OSError: the disk is on fire", "in source"]),
+        ("raising_on_a_thread", ["KeyError: 'a missing key'", "rank 1 failed"]),
         ("killed", ["Killed"]),
         ("exiting_unseen", ["no such dataset", "Rank 1 has exited"]),
         ("hiding_an_error_in_a_step", ["holds 42", "rank 1 failed"]),
@@ -20,7 +21,7 @@ pytestmark = needs_mpi
     ],
 )
 def test_one_failure_ends_the_job(tmp_path, scenario, shown):
-    done = launch(2, SCENARIOS, tmp_path, scenario)
+    done = launch(2, SCENARIOS, tmp_path, scenario, GRACE_SECONDS="0.1")
     assert done.returncode != 0
     for text in shown:
         assert text in done.stdout + done.stderr
@@ -28,12 +29,26 @@ def test_one_failure_ends_the_job(tmp_path, scenario, shown):
 
 @pytest.mark.parametrize(
     ("scenario", "status", "shown"),
-    [("raising", 1, "KeyError: 'a missing key'"), ("exiting_with_3", 3, "rank 1 failed")],
+    [("raising", 1, "KeyError: 'a missing key'"), ("raising_system_exit", 4, "rank 1 failed")],
 )
 def test_under_feedline_run(tmp_path, scenario, status, shown):
     done = launch(2, "-m", "feedline", "run", SCENARIOS, tmp_path, scenario)
     assert done.returncode == status
     assert shown in done.stderr
+
+
+def test_sys_exit_ends_the_job_with_its_status(tmp_path):
+    assert launch(2, SCENARIOS, tmp_path, "exiting_with_3").returncode == 3
+
+
+def test_under_feedline_run_a_failure_before_init_ends_the_job(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os, feedline; assert os.environ['PMI_RANK'] == '0', 'too early'; "
+        "feedline.distributed.init()"
+    )
+    done = launch(2, "-m", "feedline", "run", tmp_path / "job.py")
+    assert done.returncode != 0
+    assert "AssertionError: too early" in done.stderr
 
 
 def test_a_rank_that_fails_before_init_is_not_awaited_for_ever():

@@ -1,6 +1,7 @@
 """Ranks under mpiexec are held to the places of one process."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ pytestmark = [needs_mpi, pytest.mark.filterwarnings("ignore:.*dropped the last")
 
 SCENARIOS = """
     identity odd_batches uneven_shards empty_shard two_places_each dealt_batches epoch_loop fed_loop
+    endless_shard running_on_after_the_end training_apart
     rewritten_state evaluation sums different_networks sharding save_position exit_after_fewer_steps
 """
 
@@ -70,6 +72,10 @@ def test_each_kind_of_dropped_tail_is_reported_once(job):
     assert job.errors.count("distributed_batch_reader dropped the last 1 batch of") == 1
 
 
+def test_training_without_data_parallelism_warns_at_the_users_line(job):
+    assert len(re.findall(r"training\.py:\d+: UserWarning: Each of the 2 ranks", job.errors)) == 1
+
+
 def test_batches_are_dealt_in_turn(job):
     assert job["dealt_batches"] == [[[0, 2]] * 2, [[1, 3]] * 2]
 
@@ -82,6 +88,19 @@ def test_leftover_steps_update_nothing(job):
     assert_states(job["epoch_loop"], model)
     assert_states([rank["state"] for rank in job["fed_loop"]], model)
     assert [rank["steps"] for rank in job["fed_loop"]] == [4, 3]
+
+
+def test_an_epoch_ends_on_a_rank_whose_shard_is_endless(job):
+    model = in_one_process(4)
+    for _ in range(2):
+        for _ in model.loader.epoch():
+            model.step()
+    assert_states([rank["state"] for rank in job["endless_shard"]], model)
+    assert [rank["steps"] for rank in job["endless_shard"]] == [[3, 3], [2, 2]]
+
+
+def test_the_end_of_an_epoch_lasts_until_a_reset(job):
+    assert job["running_on_after_the_end"][0] == [False, False, True, True, True]
 
 
 def test_a_rank_may_exit_while_another_has_steps_left(job):
