@@ -62,7 +62,8 @@ def fluid_row(name: str, title: str, over_paddle: float, over_torch: float | Non
     job, arguments = "fluid_workloads.run", {"name": name, "CPU_NUM": 1}
     ours = Contender(OURS, OURS, job, IDX, arguments, launcher=("-m", "feedline", "run"))
     mkldnn = {"FLAGS_use_mkldnn": 1, "compiled": False}  # it crashes a CompiledProgram
-    tuning = {"choices": {"OMP_NUM_THREADS": (1, CORES)}, "together": mkldnn} if over_torch else {}
+    choices = {"OMP_NUM_THREADS": (1, CORES), "compiled": YES_NO}
+    tuning = {"choices": choices, "together": mkldnn} if over_torch else {}
     paddle = Contender("Paddle 1.8.5", "paddle", job, IDX, arguments, **tuning)
     comparisons = [Comparison(ours, paddle, over_paddle), Comparison(ours, paddle, 1, "peak_mb")]
     if over_torch:

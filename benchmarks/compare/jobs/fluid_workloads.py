@@ -92,7 +92,7 @@ def run(name: str, idx: str, scale: float, seconds: float, compiled: bool = True
         reader.start()
         try:
             while True:
-                (value,) = exe.run(program, fetch_list=[loss.name])
+                (value,) = exe.run(program, fetch_list=[loss.name], use_program_cache=not compiled)
                 fetched.append(float(value[0]))
         except fluid.core.EOFException:
             reader.reset()

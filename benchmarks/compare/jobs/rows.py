@@ -49,8 +49,15 @@ def with_torch(
     import torch
     from torch.utils import data
 
+    class Gathered(data.TensorDataset):
+        def __getitem__(self, chosen: Any) -> Any:
+            """Indexing by a list would convert it for each tensor, and copy more slowly."""
+            index = torch.from_numpy(np.array(chosen))
+            return [tensor.index_select(0, index) for tensor in self.tensors]
+
     torch.set_num_threads(threads)
-    dataset = data.TensorDataset(*map(torch.from_numpy, table(idx, scale)))
+    kind = Gathered if gather else data.TensorDataset
+    dataset = kind(*map(torch.from_numpy, table(idx, scale)))
     pool = {"num_workers": workers, "persistent_workers": workers > 0}
     if gather:
         sampler = data.BatchSampler(data.RandomSampler(dataset), BATCH_SIZE, drop_last=False)
