@@ -104,7 +104,7 @@ class RankPlan(ParallelPlan):
     def _drop_rest_of_epoch(self) -> None:
         """No other rank will join in it, and it may be long or endless."""
         epochs = self._epochs()
-        if len(epochs) != 1 or self._fed_epochs:  # of several, the script may restart only one
+        if len(epochs) != 1:  # of several, the script may restart only one
             return
         (epoch,) = epochs
         # Cutting later epochs too would rush a script to its end after a rank has failed unseen.

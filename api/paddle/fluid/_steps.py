@@ -1,5 +1,6 @@
 """One epoch of an iterable loader: for each step, tensors on each of its places."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,7 +26,14 @@ class _Round:
 
 
 class _EpochTag:
-    """Lets ranks tell that a feed begins an epoch, without keeping that epoch alive."""
+    """Lets ranks tell a feed's epoch and end it early, without keeping that epoch alive."""
+
+    def __init__(self, epoch: Epoch[HostBatch]) -> None:
+        self._epoch = weakref.ref(epoch)
+
+    def cancel(self) -> None:
+        if epoch := self._epoch():
+            epoch.cancel()
 
 
 class Steps:
@@ -35,7 +43,6 @@ class Steps:
         self._reader = reader
         self._return_list = return_list
         self._ended = True
-        self._tag = _EpochTag()
         self._devices: list[Any] = [open_device(place) for place in places]
         self._on_cuda = isinstance(places[0], CUDAPlace)
         reader.reset()
@@ -44,6 +51,7 @@ class Steps:
             reader.pool = self._devices[0].pinned_pool
         reader.start()
         self._epoch, self._ended = reader.epoch, False
+        self._tag = _EpochTag(self._epoch)
         self._staged: Iterator[_Round] | None = None
         if self._on_cuda and reader.use_double_buffer:
             self._staged = _read_ahead(self._epoch, len(places))

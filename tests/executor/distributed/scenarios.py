@@ -189,7 +189,8 @@ def resume_position():
 
 
 def exit_after_fewer_steps():
-    model = my_model(7, iterable=True)
+    source = batches(7)[1::2] if rank else itertools.cycle(batches(7)[::2])
+    model = Model(source, seed=1 + rank, iterable=True)
     return {"steps": len([model.step(feed) for feed in model.loader]), "state": model.state()}
 
 
