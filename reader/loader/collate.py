@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 _STACKED = (np.ndarray, int, float, np.generic, complex)
 
 
+class RaggedError(ValueError, RuntimeError):
+    """Samples do not fit together. Code written for torch expects a RuntimeError."""
+
+
 def stack(arrays: Sequence[Any]) -> NDArray[Any]:
     """Arrays or numbers of one shape, as one new array with a leading axis for the samples."""
     try:
@@ -18,7 +22,7 @@ def stack(arrays: Sequence[Any]) -> NDArray[Any]:
         expected = np.shape(arrays[0])
         for position, array in enumerate(arrays):
             if np.shape(array) != expected:
-                raise ValueError(
+                raise RaggedError(
                     f"Cannot batch arrays of different shapes: sample 0 has {expected} and sample "
                     f"{position} has {np.shape(array)}. Resize or pad them to one shape."
                 ) from None
@@ -96,7 +100,7 @@ def _field(key: object, values: Sequence[Any]) -> Any:
 def _check_fields(found: list[Any], what: str) -> None:
     if found.count(found[0]) != len(found):
         position = next(at for at, fields in enumerate(found) if fields != found[0])
-        raise ValueError(
+        raise RaggedError(
             f"Cannot batch samples that differ in {what}: sample 0 has {found[0]} and sample "
             f"{position} has {found[position]}. Make them alike, or pass your own collate_fn."
         )

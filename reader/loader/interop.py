@@ -1,5 +1,7 @@
 """Recognises torch's objects without importing torch."""
 
+from types import GeneratorType
+
 
 def torch_base(value: object, name: str) -> type | None:
     """The class of torch with this name that `value` is an instance of, if there is one."""
@@ -11,6 +13,11 @@ def torch_base(value: object, name: str) -> type | None:
 
 def is_iterable_style(dataset: object) -> bool:
     """torch's IterableDataset inherits a `__getitem__`, so that method alone does not tell."""
+    if isinstance(dataset, GeneratorType):
+        raise TypeError(
+            "A generator would be empty after one epoch. Give DataLoader an object whose __iter__ "
+            "makes a new one, such as Pipeline.from_generator(function)."
+        )
     if torch_base(dataset, "IterableDataset"):
         return True
     inherited = getattr(torch_base(dataset, "Dataset"), "__getitem__", None)

@@ -7,12 +7,15 @@ skip consumed batches without reading them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from feedline.reader.loader.fetch import Walk, map_fetcher
 from feedline.reader.loader.order import Order, describe
 from feedline.reader.loader.seeding import sources_of_order
 from feedline.reader.loader.shift import Shift
+from feedline.reader.loader.timings import Timings
+from feedline.reader.telemetry.stats import Stats
 
 if TYPE_CHECKING:
     from feedline.reader.loader.loader import DataLoader
@@ -27,9 +30,20 @@ class LoaderIterator(Iterator[Any], ABC):
         self._loader = loader
         self._shift: Shift | None = None
         self._description = describe(loader)
-        self._sources = sources_of_order(loader.seeds, loader.index_sampler)
+        self._sources = sources_of_order(loader._seeds, loader._index_sampler)
         self._randomness = [source.save() for source in self._sources]
-        self._seed = loader.seeds.draw()
+        self._seed = loader._seeds.draw()
+        self._timings = Timings(loader.dataset, loader.num_workers, self._description)
+        loader._latest = self._timings
+
+    def __next__(self) -> Any:
+        began = perf_counter()
+        try:
+            batch = self._next_batch()
+        finally:
+            self._timings.waited_since(began)
+        self._timings.batches += 1
+        return batch
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -47,11 +61,15 @@ class LoaderIterator(Iterator[Any], ABC):
     def set_state(self, state: State) -> None:
         """Continue from `state`. The loader's later epochs follow on from it too."""
         before = self.get_state()
-        if not isinstance(state, dict) or state.get("version") != STATE_VERSION:
+        if (
+            not isinstance(state, dict)
+            or state.get("version") != STATE_VERSION
+            or "loader" not in state
+        ):
             raise ValueError(f"This is not a DataLoader state of version {STATE_VERSION}.")
-        if state.get("loader") != self._description:
+        if state["loader"] != self._description:
             raise ValueError(
-                f"This state is of a DataLoader with {state.get('loader')}, but this one has "
+                f"This state is of a DataLoader with {state['loader']}, but this one has "
                 f"{self._description}. Build the loader as it was, or start the epoch afresh."
             )
         self.close()
@@ -60,6 +78,10 @@ class LoaderIterator(Iterator[Any], ABC):
         except Exception as error:
             self._restore(before)
             raise ValueError(f"This DataLoader cannot resume from the state: {error}") from error
+
+    def stats(self) -> Stats:
+        """Where the time of this epoch has gone so far."""
+        return self._timings.stats()
 
     def close(self) -> None:
         """Stop loading ahead and give the workers back. Dropping the iterator does this too."""
@@ -70,10 +92,13 @@ class LoaderIterator(Iterator[Any], ABC):
     def _restore(self, state: State) -> None:
         for source, saved in zip(self._sources, state["randomness"], strict=True):
             source.restore(saved)
-        self._randomness, self._seed = list(state["randomness"]), self._loader.seeds.draw()
+        self._randomness, self._seed = list(state["randomness"]), self._loader._seeds.draw()
         if self._seed != state["seed"]:
             raise ValueError("it was saved with another kind of generator.")
         self._seek(state)
+
+    @abstractmethod
+    def _next_batch(self) -> Any: ...
 
     @abstractmethod
     def _position(self) -> State: ...
@@ -93,11 +118,11 @@ class MapIterator(LoaderIterator):
             batched=loader.batch_sampler is not None,
             observed=loader.num_workers > 0 and loader.worker_init_fn is not None,
         )
-        self._order = Order(loader.index_sampler)
+        self._order = Order(loader._index_sampler)
         self._taken = 0  # every batch before this one has been handed out
         self._early: set[int] = set()  # and so have these after it, under in_order=False
 
-    def __next__(self) -> Any:
+    def _next_batch(self) -> Any:
         number, indices = next(self._order.remaining)
         if self._early:
             self._mark_taken(number)
@@ -121,7 +146,7 @@ class MapIterator(LoaderIterator):
 
     def _seek(self, state: State) -> None:
         self._taken, self._early = _count(state["taken"]), set(map(_count, state["early"]))
-        self._order = Order(self._loader.index_sampler)
+        self._order = Order(self._loader._index_sampler)
         self._order.skip(self._taken, frozenset(self._early))
         if self._order.checksum(self._taken) != state["checksum"]:
             raise ValueError(
@@ -133,7 +158,7 @@ class MapIterator(LoaderIterator):
 class ParallelMapIterator(MapIterator):
     """A map-style dataset, whose batches go to the workers in turn."""
 
-    def __next__(self) -> Any:
+    def _next_batch(self) -> Any:
         if self._shift is None:
             self._shift = Shift(self._loader, self._fetcher, self._seed)
         shift = self._shift
@@ -164,7 +189,7 @@ class WalkIterator(LoaderIterator):
         self._taken = [0] * max(loader.num_workers, 1)  # batches from each copy of the dataset
         self._closed = False
 
-    def __next__(self) -> Any:
+    def _next_batch(self) -> Any:
         if self._closed:
             raise StopIteration
         self._taken[0] += 1  # a batch that fails has had its turn too
@@ -193,7 +218,7 @@ class WalkIterator(LoaderIterator):
 class ParallelWalkIterator(WalkIterator):
     """An iterable dataset of which each worker has a copy. They take turns until all are spent."""
 
-    def __next__(self) -> Any:
+    def _next_batch(self) -> Any:
         if self._closed:
             raise StopIteration
         shift = self._shift or self._begin()
@@ -204,7 +229,7 @@ class ParallelWalkIterator(WalkIterator):
             found, asked = shift.result(ticket, f"batch {number}")
             if found:
                 if not asked and len(self._taken) > 1:
-                    self._loader.warn_of_duplicates()
+                    self._loader._warn_of_duplicates()
                 return found[0]
             self._taken[worker] -= 1
             shift.dismiss(worker)

@@ -7,7 +7,6 @@ from typing import Any
 from feedline.reader.engine.channel import check_capacity
 from feedline.reader.loader import iterators
 from feedline.reader.loader.collate import default_collate, default_convert
-from feedline.reader.loader.crew import Crew
 from feedline.reader.loader.interop import is_iterable_style
 from feedline.reader.loader.samplers import (
     BatchSampler,
@@ -17,6 +16,9 @@ from feedline.reader.loader.samplers import (
     count_batches,
 )
 from feedline.reader.loader.seeding import Seeds
+from feedline.reader.loader.timings import Timings
+from feedline.reader.telemetry.stats import Stats
+from feedline.reader.workers import Reserve
 
 # The samplers were built from these, so a change would have no effect.
 _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "generator"})
@@ -53,7 +55,7 @@ class DataLoader:
     ) -> None:
         _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
         _check_batching(batch_size, shuffle, sampler, batch_sampler, drop_last)
-        self.seeds = Seeds(generator, dataset)
+        self._seeds = Seeds(generator, dataset)
         if is_iterable_style(dataset):
             if shuffle or sampler is not None or batch_sampler is not None:
                 raise ValueError(
@@ -82,26 +84,29 @@ class DataLoader:
         self.persistent_workers = bool(persistent_workers)
         self.in_order = in_order
         self.pin_memory = pin_memory
-        self.crew = Crew()
+        self.pin_memory_device = pin_memory_device
+        self.multiprocessing_context = multiprocessing_context
+        self._latest = Timings(dataset, num_workers)
+        self._reserve = Reserve()
         self._warned = False
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and hasattr(self, "crew"):
+        if name in _FIXED and hasattr(self, "_reserve"):
             raise ValueError(f"{name} cannot change once a DataLoader is built. Build another.")
         super().__setattr__(name, value)
 
     @property
-    def index_sampler(self) -> Any:
+    def _index_sampler(self) -> Any:
         """What gives each step its index or indices. An iterable dataset has none."""
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __len__(self) -> int:
-        if self.index_sampler is not None:
-            return len(self.index_sampler)
+        if self._index_sampler is not None:
+            return len(self._index_sampler)
         return count_batches(self.dataset, self.batch_size or 1, self.drop_last)
 
     def __iter__(self) -> iterators.LoaderIterator:
-        if self.index_sampler is None:
+        if self._index_sampler is None:
             if self.num_workers:
                 return iterators.ParallelWalkIterator(self)
             return iterators.WalkIterator(self)
@@ -109,14 +114,18 @@ class DataLoader:
             return iterators.ParallelMapIterator(self)
         return iterators.MapIterator(self)
 
-    def warn_of_duplicates(self) -> None:
+    def stats(self) -> Stats:
+        """Where the time of the latest epoch went."""
+        return self._latest.stats()
+
+    def _warn_of_duplicates(self) -> None:
         if not self._warned:
             self._warned = True
             warnings.warn(
                 f"Each of {self.num_workers} workers iterates its own copy of "
                 f"{type(self.dataset).__name__}, which never calls get_worker_info(), so samples "
                 "may be duplicated. Split the work by get_worker_info().id, or use a Pipeline.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _default_sampler(self, dataset: Any, shuffle: bool | None) -> Iterable[int]:
@@ -125,7 +134,7 @@ class DataLoader:
         if not shuffle:
             return SequentialSampler(dataset)
         sampler = RandomSampler(dataset)
-        sampler.seeds = self.seeds
+        sampler.seeds = self._seeds
         return sampler
 
 

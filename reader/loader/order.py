@@ -73,7 +73,7 @@ def describe(loader: "DataLoader") -> str:
 
 
 def _has_length(loader: "DataLoader") -> bool:
-    return loader.index_sampler is not None and isinstance(loader.dataset, Sized)
+    return loader._index_sampler is not None and isinstance(loader.dataset, Sized)
 
 
 def _unchanged(sampler: object) -> ArraySampler | None:

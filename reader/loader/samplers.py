@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -79,9 +79,9 @@ class RandomSampler(ArraySampler):
 
 
 class SubsetRandomSampler(ArraySampler):
-    """The given indices, in a new order each epoch."""
+    """The given indices or keys, in a new order each epoch."""
 
-    def __init__(self, indices: Sequence[int], generator: Any = None) -> None:
+    def __init__(self, indices: Sequence[Any], generator: Any = None) -> None:
         self.indices = indices
         self.seeds = Seeds(generator)
 
@@ -89,7 +89,10 @@ class SubsetRandomSampler(ArraySampler):
         return len(self.indices)
 
     def order(self) -> Indices:
-        return np.random.default_rng(self.seeds.draw()).permutation(np.asarray(self.indices))
+        keys = self.indices
+        numbers = all(hasattr(key, "__index__") for key in islice(keys, 1))
+        array = np.asarray(keys) if numbers else np.fromiter(keys, object, len(keys))
+        return np.random.default_rng(self.seeds.draw()).permutation(array)
 
 
 class WeightedRandomSampler(ArraySampler):

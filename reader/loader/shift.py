@@ -12,6 +12,9 @@ from feedline.reader.workers import ProcessPool, StallError
 if TYPE_CHECKING:
     from feedline.reader.loader.loader import DataLoader
 
+# How long to let workers finish an abandoned epoch's batches before replacing them.
+_PATIENCE_SECONDS, _PERSISTENT_PATIENCE_SECONDS = 0.25, 5.0
+
 _turns = itertools.count()
 
 
@@ -35,8 +38,13 @@ class Shift:
     def pool(self) -> ProcessPool:
         if self._pool is None:
             loader = self._loader
-            self._pool = loader.crew.borrow(
-                self._job, loader.num_workers, loader.persistent_workers
+            persistent = loader.persistent_workers
+            self._pool = loader._reserve.borrow(
+                self._job,
+                loader.num_workers,
+                "DataLoader",
+                patience=_PERSISTENT_PATIENCE_SECONDS if persistent else _PATIENCE_SECONDS,
+                reload=not persistent,
             )
         return self._pool
 
@@ -78,5 +86,4 @@ class Shift:
             pool.discard(self.pending.popitem()[0])
         if self._stalled:
             pool.close()
-        if not pool.closed:
-            self._loader.crew.give_back(pool, self._loader.persistent_workers)
+        self._loader._reserve.give_back(pool, persistent=self._loader.persistent_workers)

@@ -11,6 +11,8 @@ from feedline.reader.telemetry.stats import StageStats, Stats
 
 STATE_VERSION = 1
 
+_OVERLAP = "try prefetch() to overlap it with the loop"
+
 
 class Timings:
     """The measurements of one pass. A pipeline keeps these, and so need not keep the iterator."""
@@ -27,18 +29,20 @@ class Timings:
         elapsed = (self.ended or perf_counter()) - self.began if self.began else 0.0
         waiting = min(gauges[self.root].seconds, elapsed)
         fills = [min(each.fill / each.takes, 1.0) for each in gauges.values() if each.takes]
+        overlap = "" if fills or waiting > elapsed / 2 else _OVERLAP
+        measured = [stage for stage in gauges if gauges[stage].seconds]
         return Stats(
             self.elements,
             waiting,
             computing=elapsed - waiting,
             queue_fill=fills[-1] if fills else None,
-            stages=tuple(self._stage_stats(stage) for stage in gauges if gauges[stage].seconds),
+            stages=tuple(self._stage_stats(stage, overlap or stage.remedy) for stage in measured),
             skipped=sum(each.skipped for each in gauges.values()),
         )
 
-    def _stage_stats(self, stage: Stage) -> StageStats:
+    def _stage_stats(self, stage: Stage, remedy: str) -> StageStats:
         upstream = sum(self.gauges[parent].seconds for parent in set(stage.parents))
-        return StageStats(stage.title, max(self.gauges[stage].seconds - upstream, 0), stage.remedy)
+        return StageStats(stage.title, max(self.gauges[stage].seconds - upstream, 0), remedy)
 
 
 class PipelineIterator(Iterator[Any]):
@@ -127,13 +131,13 @@ class PipelineIterator(Iterator[Any]):
             stage.release()
 
     def _check(self, state: Any) -> None:
-        if not isinstance(state, Mapping) or state.keys() != self.get_state().keys():
-            raise ValueError(f"Expected what a pipeline's get_state() returns, not {state!r:.200}.")
-        if state["version"] != STATE_VERSION:
+        if isinstance(state, Mapping) and state.get("version", STATE_VERSION) != STATE_VERSION:
             raise ValueError(
                 f"This state has version {state['version']!r}, and this release of feedline reads "
                 f"version {STATE_VERSION}. Resume with the release that saved it."
             )
+        if not _well_formed(state):
+            raise ValueError(f"Expected what a pipeline's get_state() returns, not {state!r:.200}.")
         if state["pipeline"] != self._signature or len(state["seeds"]) != len(self._seeds):
             raise ValueError(
                 "This state is from a different pipeline.\n"
@@ -141,6 +145,15 @@ class PipelineIterator(Iterator[Any]):
                 f"  Loaded in:  {self._signature}\n"
                 "  Fix: build it the same way. After shard(), sizes are totals over all shards."
             )
+
+
+def _well_formed(state: Any) -> bool:
+    if not isinstance(state, Mapping) or set(state) != {"version", "pipeline", "seeds", "position"}:
+        return False
+    seeds = _as_lists(state["seeds"])
+    return type(seeds) is list and all(
+        type(seed) is list and list(map(type, seed)) == [int, int] for seed in seeds
+    )
 
 
 def _as_lists(position: Position) -> Position:

@@ -1,4 +1,4 @@
-"""What `stats()` returns, on pipelines and on readers."""
+"""What `stats()` returns, on pipelines, loaders and readers."""
 
 from dataclasses import dataclass
 
@@ -40,11 +40,8 @@ class Stats:
         if not self.stages:
             return f"input-bound: {waits}"
         costliest = max(self.stages, key=lambda stage: stage.seconds)
-        remedy = costliest.remedy
-        if self.queue_fill is None and self.computing >= self.waiting:
-            remedy = "try prefetch() to overlap it with the loop"
         finding = f"input-bound: {self._share_of(costliest):.0%} of the time is in {costliest.name}"
-        return f"{finding}; {remedy}" if remedy else finding
+        return f"{finding}; {costliest.remedy}" if costliest.remedy else finding
 
     def _share_of(self, stage: StageStats) -> float:
         return _share(stage.seconds, sum(each.seconds for each in self.stages))

@@ -14,6 +14,8 @@ a wait ends when another thread calls `close()` or cancels the waiting thread's 
 some tens of microseconds: send cheap work in chunks. To report one element's failure from inside a
 chunk, return `Failure.capture(error)` and raise its `.error(where)` in the parent.
 
+A `Reserve` keeps a pool between epochs: `borrow` it for each, and `give_back` after.
+
 A generator in a process of its own:
 
     items = stream(source, name)                 # the worker calls source() and iterates
@@ -24,19 +26,17 @@ Functions may be lambdas or closures. Large arrays that they capture are stored 
 all workers, copy-on-write. Large arrays in arguments and results cross in recycled shared memory,
 and stay valid for as long as they are kept. A worker's exception is raised again with its own type
 and its traceback in a note. A dead worker gives `WorkerError`; a timeout gives `StallError`.
-
-`BOOTSTRAP` lists picklable callables that every new worker calls first.
 """
 
 from feedline.reader.workers.failures import Failure, StallError, WorkerError
 from feedline.reader.workers.pool import ProcessPool
-from feedline.reader.workers.process import BOOTSTRAP
+from feedline.reader.workers.reserve import Reserve
 from feedline.reader.workers.streaming import WorkerStream, stream
 
 __all__ = [
-    "BOOTSTRAP",
     "Failure",
     "ProcessPool",
+    "Reserve",
     "StallError",
     "WorkerError",
     "WorkerStream",

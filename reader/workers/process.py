@@ -9,15 +9,13 @@ import subprocess
 import sys
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from feedline.reader import ranks
 from feedline.reader.workers.child import PREPARE
 from feedline.reader.workers.link import Link
 from feedline.reader.workers.pickling import Codec
-
-BOOTSTRAP: list[Callable[[], object]] = []
 
 _GRACE_SECONDS = 0.25
 # Imports make many objects and no garbage, so the collector is off until the function is loaded.
@@ -70,7 +68,7 @@ class Worker:
         return f"worker {self.index} (pid {self.process.pid})"
 
     def prepare(self) -> None:
-        preparation = partial(_prepare, sys.argv, ranks.current(), BOOTSTRAP)
+        preparation = partial(_prepare, sys.argv, ranks.current())
         self.send(PREPARE, self.codec.encode(preparation))
 
     def send(self, tag: int, parts: Sequence[memoryview]) -> None:
@@ -138,12 +136,9 @@ def _launch(descriptors: list[int]) -> "subprocess.Popen[bytes]":
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _prepare(argv: list[str], group: ranks.Ranks, steps: list[Callable[[], object]]) -> None:
+def _prepare(argv: list[str], group: ranks.Ranks) -> None:
     sys.argv[:] = argv
     ranks.set_group(group)
-    BOOTSTRAP[:] = steps  # for workers of its own
-    for step in steps:
-        step()
 
 
 def _disown_after_fork() -> None:

@@ -12,6 +12,7 @@ from feedline.reader.pipeline.elements import describe, weigh
 from feedline.reader.pipeline.parallel.pools import Pool, Workers, first_finished
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items
+from feedline.reader.workers import Failure
 
 CHUNK_SECONDS = 0.008
 CHUNK_BYTES = 4 << 20
@@ -32,22 +33,20 @@ def portable(result: Any) -> Any:
     """A worker process's result, with any error in a form that can reach the parent."""
     if type(result) is not Failed:
         return result
-    from feedline.reader.workers import Failure
-
     return _FailedElsewhere(Failure.capture(result.error))
 
 
 class _FailedElsewhere:
     """Unpickles as a Failed."""
 
-    def __init__(self, failure: Any) -> None:
+    def __init__(self, failure: Failure) -> None:
         self._failure = failure
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrived, (self._failure,)
 
 
-def _arrived(failure: Any) -> Failed:
+def _arrived(failure: Failure) -> Failed:
     return Failed(failure.error("a worker process"))
 
 
@@ -73,11 +72,14 @@ class _Inputs:
         self.ended = False
         self.error: Exception | None = None
 
+    def expect(self, count: int) -> None:
+        """Have this many read ahead."""
+        if isinstance(self._items, ReadAhead) and self._items.channel.capacity != count:
+            self._items.channel.resize(count)
+
     def take(self, count: int, wait: bool) -> list[tuple[Any, Any]]:
         items = self._items
         if isinstance(items, ReadAhead):
-            if items.channel.capacity != count:
-                items.channel.resize(count)
             if not (wait or items.ready()):
                 return []
             count = min(count, max(len(items.channel), 1))
@@ -130,8 +132,10 @@ class ParallelCalls:
         while len(self._pending) < self._window and not inputs.ended:
             chunk = inputs.take(self._chunk_size, wait and not self._pending)
             if not chunk:
-                return
+                break
             self._pending[pool.submit([element for element, _ in chunk])] = chunk
+        # Enough for every free place, or input would trickle in at one chunk for each poll.
+        inputs.expect(self._chunk_size * max(self._window - len(self._pending), 1))
 
     def _next_finished(self, pool: Pool, inputs: _Inputs, ordered: bool) -> int | None:
         """The chunk to deliver next, or None at the end. Workers get input as it arrives."""

@@ -6,17 +6,15 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from feedline.reader.engine.cancellation import POLL_SECONDS, checkpoint
 from feedline.reader.engine.channel import Channel
 from feedline.reader.engine.epoch import Epoch
 from feedline.reader.pipeline import arguments
+from feedline.reader.workers import ProcessPool, Reserve
 
-if TYPE_CHECKING:
-    from feedline.reader.workers import ProcessPool
-
-_SETTLE_SECONDS = 1.0  # for kept workers to finish what an abandoned pass left them
+_PATIENCE_SECONDS = 1.0  # for kept workers to finish what an abandoned pass left them
 
 
 class Pool(Protocol):
@@ -84,10 +82,7 @@ class Workers:
             self.count = int(needed)
         else:
             self.count = arguments.count_or_cores(num_parallel_calls, "num_parallel_calls")
-        self._kept: list[ProcessPool] = []
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_kept": []}
+        self._reserve = Reserve()
 
     @property
     def remedy(self) -> str:
@@ -106,39 +101,19 @@ class Workers:
             pool.close()
 
     @contextmanager
-    def processes(self, function: Callable[..., Any], name: str) -> Iterator["ProcessPool"]:
-        pool = self._kept_pool(function) or self._new_pool(function, name)
+    def processes(self, function: Callable[..., Any], name: str) -> Iterator[ProcessPool]:
+        """Kept workers get `function` anew: what it captures may have changed since."""
+        pool = self._reserve.borrow(function, self.count, name, patience=_PATIENCE_SECONDS)
         try:
             yield pool
         except (Exception, KeyboardInterrupt):
             pool.close()
             raise
         finally:
-            if self._kept or pool.closed:
-                pool.close()
-            else:
-                self._kept.append(pool)
+            self._reserve.give_back(pool, persistent=True)
 
     def release(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._kept.pop().close()
-
-    def _kept_pool(self, function: Callable[..., Any]) -> "ProcessPool | None":
-        try:
-            pool = self._kept.pop()
-        except IndexError:
-            return None
-        if not pool.settle(_SETTLE_SECONDS):
-            pool.close()
-            return None
-        pool.load(function)  # what it captures may have changed, and a thread would see that
-        return pool
-
-    def _new_pool(self, function: Callable[..., Any], name: str) -> "ProcessPool":
-        from feedline.reader.workers import ProcessPool
-
-        return ProcessPool(function, self.count, name)
+        self._reserve.release()
 
 
 def first_finished(

@@ -1,7 +1,7 @@
 """Stages that group elements into batches, or split them again."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -167,13 +167,17 @@ class Unbatch(Stage):
     def read(self, run: Run, start: Position) -> Items:
         before, done = start or (None, 0)
         for batch, after in run.in_order().open(self.parent, before):
-            rows = [batch] if type(batch) is Failed else _rows(batch)
-            for count, row in enumerate(islice(rows, done, None), done + 1):
+            for count, row in enumerate(islice(_rows(batch, run), done, None), done + 1):
                 yield row, (before, count)
             before, done = after, 0
 
 
-def _rows(batch: Any) -> Any:
-    columns = elements.map_components(elements.as_array, batch)
-    elements.common_length(columns, "unbatch")
+def _rows(batch: Any, run: Run) -> Iterable[Any]:
+    if type(batch) is Failed:
+        return [batch]
+    try:
+        columns = elements.map_components(elements.as_array, batch)
+        elements.common_length(columns, "unbatch")
+    except ValueError as error:
+        return [run.fail(error)]
     return elements.in_step(columns)

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from feedline.reader.pipeline.parallel.lanes import LANE_POLL_SECONDS, OpenLane, in_parallel
+from feedline.reader.pipeline.parallel.interleaving import LANE_POLL_SECONDS, OpenLane, in_parallel
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Randomness, Run

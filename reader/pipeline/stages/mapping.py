@@ -178,9 +178,14 @@ class Filter(Stage):
         attempt = self._predicate.attempt
         for element, position in run.open(self.parent, start):
             verdict = attempt(element)
+            try:
+                if not verdict:
+                    continue
+            except ValueError as error:  # an array, which is neither true nor false
+                verdict = Failed(blame(error, self.title, element))
             if type(verdict) is Failed:
                 yield traced(verdict, self.parent, run, position), position
-            elif verdict:
+            else:
                 yield element, position
 
     def identify(self, run: Run, position: Position) -> str | None:

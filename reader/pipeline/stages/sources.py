@@ -11,8 +11,9 @@ from feedline.reader.formats.tfrecord import read_records
 from feedline.reader.nest import rebuild
 from feedline.reader.pipeline.arguments import function_name
 from feedline.reader.pipeline.elements import as_array, copy_arrays
-from feedline.reader.pipeline.run import Items, Position, Run
+from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.stage import Stage
+from feedline.reader.queues import FIFOQueue
 
 Source = Callable[..., Iterable[Any]] | Iterable[Any]
 
@@ -28,6 +29,7 @@ class Generated(Stage):
                 "from_generator() needs a new generator for every pass. "
                 "Pass the function that makes it: `numbers`, not `numbers()`."
             )
+        self._is_queue = isinstance(generator, FIFOQueue)
         if isinstance(generator, Iterable) and not callable(generator):
             generator, name = generator.__iter__, type(generator).__name__
         else:
@@ -38,15 +40,23 @@ class Generated(Stage):
         self._args = () if args is None else tuple(args)
 
     def read(self, run: Run, start: Position) -> Items:
-        start, count = start or 0, 0
+        if start is not None and self._is_queue:
+            raise ValueError(
+                f"{self.title} cannot go on from item {start}, because a queue cannot be read "
+                "again. Start a new pass. To retry after a timeout, call dequeue(timeout=) instead."
+            )
+        items = self._replay(run, start or 0)
+        return items if self._types is None else self._typed(run, items)
+
+    def _replay(self, run: Run, start: int) -> Items:
+        count = 0
         try:
             for element in self._generator(*self._args):
-                if count >= start:
-                    yield self._own(element), count + 1
+                if count >= start:  # copied, as it may fill the same array for its next item
+                    yield copy_arrays(element), count + 1
                 count += 1
         except Exception as error:
-            error.add_note(f"In {self.title}, at item {count}.")
-            failed, count = run.fail(error), count + 1
+            failed, count = self._fail(run, error, count), count + 1
             if count > start:
                 yield failed, count
         if count < start:
@@ -55,9 +65,17 @@ class Generated(Stage):
                 f"{count}. To be resumed, a generator must give the same items every time."
             )
 
-    def _own(self, element: Any) -> Any:
-        """A generator may fill the same array again for its next item."""
-        return copy_arrays(element if self._types is None else _cast(element, self._types))
+    def _typed(self, run: Run, items: Items) -> Items:
+        for element, count in items:
+            try:
+                typed = element if type(element) is Failed else _cast(element, self._types)
+            except Exception as error:
+                typed = self._fail(run, error, count - 1)
+            yield typed, count
+
+    def _fail(self, run: Run, error: Exception, number: int) -> Failed:
+        error.add_note(f"In {self.title}, at item {number}.")
+        return run.fail(error)
 
     def identify(self, run: Run, position: Position) -> str:
         return f"item {position - 1} of {self.title}"

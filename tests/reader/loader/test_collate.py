@@ -37,3 +37,9 @@ def test_a_batch_shares_no_memory_with_its_samples():
 def test_samples_that_do_not_fit_are_named(samples, message):
     with pytest.raises((TypeError, ValueError), match=message):
         default_collate(samples)
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_ragged_samples_raise_what_torch_does(kind):
+    with pytest.raises(RuntimeError, match="sample 1 has"):
+        default_collate([kind([1]), kind([1, 2])])

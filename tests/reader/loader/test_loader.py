@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from feedline import DataLoader, RandomSampler, SequentialSampler, get_worker_info
-from feedline.reader.loader import crew
+from feedline.reader.workers import reserve
 from tests.leaks import eventually, no_leaks, resources
 from tests.reader.loader.datasets import Mapped, Sharded, lists, noise
 
@@ -167,18 +167,18 @@ def test_abandoned_iterators_leave_counts_flat():
 
 
 def test_processes_outlast_an_epoch_briefly_but_the_dataset_is_sent_anew(monkeypatch):
-    monkeypatch.setattr(crew, "LINGER_SECONDS", 60)
+    monkeypatch.setattr(reserve, "LINGER_SECONDS", 60)
     loader = pid_loader()
     first = pids(loader)
     assert pids(loader) == first
     loader.dataset.function = lambda _: -1
-    monkeypatch.setattr(crew, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(reserve, "LINGER_SECONDS", 0)
     assert pids(loader) == {-1}
     assert eventually(lambda: not any(map(psutil.pid_exists, first)))
 
 
 def test_persistent_workers_last_until_the_loader_is_dropped(monkeypatch):
-    monkeypatch.setattr(crew, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(reserve, "LINGER_SECONDS", 0)
     with no_leaks():
         loader = pid_loader(persistent_workers=True)
         first = pids(loader)
@@ -211,6 +211,7 @@ def test_an_iterable_dataset_that_ignores_its_worker_is_warned_of_once():
     ("build", "message"),
     [
         (lambda: DataLoader(5), "__getitem__ or __iter__"),
+        (lambda: DataLoader(n for n in [1]), "generator would be empty"),
         (lambda: DataLoader([1], batch_size=0), "batch_size"),
         (lambda: DataLoader([1], num_workers=-1), "num_workers"),
         (lambda: DataLoader([1], timeout=1), "timeout"),

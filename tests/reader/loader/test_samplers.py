@@ -74,3 +74,8 @@ def test_the_share_defaults_to_this_process(monkeypatch):
 def test_bad_arguments_are_named(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+def test_a_subset_may_be_of_any_keys():
+    keys = [("a", 1), ("b", 2), "c"]
+    assert set(SubsetRandomSampler(keys)) == set(keys)

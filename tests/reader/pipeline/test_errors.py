@@ -115,3 +115,19 @@ def test_a_failed_generator_or_lane_ends_and_the_rest_go_on():
     for count in range(5):
         iterator = resumed(pipeline, state_after(pipeline, count))
         assert (list(iterator), iterator.stats().skipped) == ([20, 30, 31, 32][count:], 2)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "culprit"),
+    [
+        (Pipeline.from_generator([1, "a", 2], np.int64), "at item 1"),
+        (Pipeline.from_generator([1, np.ones(2), 2]).filter(lambda x: x > 0), "In filter"),
+        (Pipeline.from_generator([[1], 5, [2]]).unbatch(), "unbatch"),
+    ],
+)
+def test_an_element_that_a_stage_cannot_use_is_named_or_skipped(pipeline, culprit):
+    with pytest.raises(ValueError, match=culprit):
+        list(pipeline)
+    skipping = pipeline.ignore_errors()
+    assert list(skipping) == [1, 2]
+    assert list(resumed(skipping, state_after(skipping, 1))) == [2]

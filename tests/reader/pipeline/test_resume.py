@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from feedline import Pipeline
+from feedline import FIFOQueue, Pipeline
 from tests.reader.pipeline.helpers import failing_on, opaque, plain, resumed, state_after
 
 SCRIPT = """
@@ -110,3 +110,22 @@ def test_a_foreign_state_is_refused_and_changes_nothing(change):
 def test_a_generator_that_has_shrunk_is_an_error():
     with pytest.raises(ValueError, match="now has only 2"):
         next(resumed(opaque(2), state_after(opaque(5), 4)))
+
+
+def test_a_queue_is_not_replayed_at_the_cost_of_its_elements():
+    queue = FIFOQueue(5, int)
+    queue.enqueue(0)
+    pipeline = Pipeline.from_generator(queue)
+    state = state_after(pipeline, 1)
+    queue.enqueue(1)
+    queue.close()
+    with pytest.raises(ValueError, match="queue cannot be read again"):
+        next(resumed(pipeline, state))
+    assert list(pipeline) == [1]
+
+
+@pytest.mark.parametrize("seeds", [3, [[1]], [["a", 1]]])
+def test_damaged_seeds_are_refused(seeds):
+    pipeline = Pipeline.range(3).shuffle(3)
+    with pytest.raises(ValueError, match="get_state"):
+        resumed(pipeline, {**state_after(pipeline, 1), "seeds": seeds})

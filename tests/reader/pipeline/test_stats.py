@@ -32,6 +32,13 @@ def test_each_stage_is_charged_its_own_time(clock):
     assert "backend='process'" in stats.advice
 
 
+def test_input_that_the_loop_could_hide_is_advised_to_prefetch(clock):
+    pipeline = Pipeline.range(5).map(lambda x: clock.spend(0.01, x))
+    for _ in pipeline:
+        clock.spend(0.02)
+    assert pipeline.stats().advice.endswith("try prefetch() to overlap it with the loop")
+
+
 def test_a_pipeline_reports_its_latest_pass_and_an_iterator_its_own():
     pipeline = opaque(5).prefetch(2)
     assert pipeline.stats().advice == "nothing has been read yet"

@@ -13,7 +13,6 @@ STAGES = (StageStats("read", 1.0), StageStats("map(f)", 3.0, "try threads"))
         (Stats(9, 3, 1), "input-bound: 75% of the time is spent waiting for data"),
         (Stats(9, 4, 1, None, STAGES), "input-bound: 75% of the time is in map(f); try threads"),
         (Stats(9, 4, 5, 0.1, STAGES), "input-bound: 75% of the time is in map(f); try threads"),
-        (Stats(9, 4, 5, None, STAGES), "try prefetch() to overlap it with the loop"),
     ],
 )
 def test_the_report_ends_in_advice(stats, advice):

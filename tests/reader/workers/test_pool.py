@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from feedline.reader import ranks, workers
+from feedline.reader import ranks
 from feedline.reader.workers import ProcessPool, StallError, WorkerError
 from tests.leaks import eventually, no_leaks
 
@@ -234,14 +234,11 @@ def test_a_worker_starts_fresh_but_with_the_parents_settings(monkeypatch, tmp_pa
     monkeypatch.setenv("PMI_RANK", "3")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
     monkeypatch.setattr(ranks, "_group", ranks.Ranks(1, 2, 1))
-    workers.BOOTSTRAP.append(partial(os.chdir, tmp_path))
-    try:
-        with HELD, new_pool() as pool:
-            assert not call(pool, lock_is_held)
-            assert call(pool, lambda: __import__("users_module").ANSWER) == 42
-            assert call(pool, os.getenv, "PMI_RANK") is None
-            assert call(pool, os.getenv, "OPENBLAS_NUM_THREADS") == "1"
-            assert call(pool, ranks.current) == (1, 2, 1)
-            assert tmp_path.samefile(call(pool, os.getcwd))
-    finally:
-        workers.BOOTSTRAP.pop()
+    monkeypatch.chdir(tmp_path)
+    with HELD, new_pool() as pool:
+        assert not call(pool, lock_is_held)
+        assert call(pool, lambda: __import__("users_module").ANSWER) == 42
+        assert call(pool, os.getenv, "PMI_RANK") is None
+        assert call(pool, os.getenv, "OPENBLAS_NUM_THREADS") == "1"
+        assert call(pool, ranks.current) == (1, 2, 1)
+        assert tmp_path.samefile(call(pool, os.getcwd))

@@ -10,7 +10,6 @@ import numpy as np
 import psutil
 import pytest
 
-from feedline.reader import workers
 from feedline.reader.workers import ProcessPool, WorkerError, link, segments
 from tests.leaks import no_leaks, shared_segments
 
@@ -25,20 +24,13 @@ def run(pool, *args):
     return pool.result(pool.submit(*args), 60)
 
 
-def exhaust_shared_memory():
-    def create(size):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    segments.create = create
+def no_space(size):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-@pytest.fixture
-def no_shared_memory(monkeypatch):
-    monkeypatch.setattr(segments, "create", segments.create)  # to have it restored
-    exhaust_shared_memory()
-    workers.BOOTSTRAP.append(exhaust_shared_memory)
-    yield
-    workers.BOOTSTRAP.pop()
+def without_shared_memory(function, *args):
+    segments.create = no_space
+    return function(*args)
 
 
 def test_arrays_of_every_layout_cross_both_ways():
@@ -98,18 +90,19 @@ def test_a_backlog_in_both_directions_does_not_deadlock(size):
         assert [pool.result(ticket, 60)[-1] for ticket in tickets] == list(range(0, -count, -1))
 
 
-def test_full_shared_memory_warns_once_and_uses_the_socket(no_shared_memory):
+def test_full_shared_memory_warns_once_and_uses_the_socket(monkeypatch):
+    monkeypatch.setattr(segments, "create", no_space)
     table = filled(1, 2_000_000)
     with pytest.warns(RuntimeWarning, match="bytes needed.*No space") as caught:
-        pool = ProcessPool(lambda array: array + table, 1, "add")
+        pool = ProcessPool(partial(without_shared_memory, np.add, table), 1, "add")
         tickets = [pool.submit(filled(value, 2_000_000)) for value in range(3)]
         assert [pool.result(ticket, 60)[-1] for ticket in tickets] == [1, 2, 3]
     assert len(caught) == 1
 
 
-def test_a_death_halfway_through_a_batch_is_an_error(no_shared_memory):
+def test_a_death_halfway_through_a_batch_is_an_error():
     with no_leaks():
-        pool = ProcessPool(filled, 1, "fill")
+        pool = ProcessPool(partial(without_shared_memory, filled), 1, "fill")
         ticket = pool.submit(1, 10_000_000)  # far more than the socket holds
         assert select.select([pool._workers[0].link.socket], [], [], 60)[0]
         os.kill(pool.pids[0], signal.SIGKILL)

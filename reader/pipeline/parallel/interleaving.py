@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from feedline.reader.engine.cancellation import checkpoint
 from feedline.reader.pipeline.arguments import MEMORY_BUDGET
@@ -14,9 +14,7 @@ from feedline.reader.pipeline.parallel import calls
 from feedline.reader.pipeline.parallel.pools import Workers, first_finished
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position
-
-if TYPE_CHECKING:
-    from feedline.reader.workers import ProcessPool
+from feedline.reader.workers import ProcessPool
 
 LANE_POLL_SECONDS = 0.002
 
@@ -53,7 +51,7 @@ def _read_in_turn(turns: SimpleQueue[None], open_lane: OpenLane, *lane: Any) -> 
         yield item
 
 
-def _read_remotely(pool: "ProcessPool", workers: int, number: int, *opening: Any) -> Items:
+def _read_remotely(pool: ProcessPool, workers: int, number: int, *opening: Any) -> Items:
     """Read a lane that one worker process keeps open."""
     while True:
         ticket = pool.submit(number, *opening, worker=number % workers)
