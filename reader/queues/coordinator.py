@@ -68,7 +68,7 @@ class Coordinator:
         with self._lock:
             self._threads.add(thread)
 
-    def call_on_stop(self, action: Callable[[], object]) -> None:
+    def _call_on_stop(self, action: Callable[[], object]) -> None:
         with self._lock:
             if not self._stop.is_set():
                 self._on_stop.append(action)
@@ -157,7 +157,7 @@ class QueueRunner:
             for at, op in enumerate(self.enqueue_ops)
         ]
         if coord is not None:
-            coord.call_on_stop(partial(self.queue.close, cancel_pending_enqueues=True))
+            coord._call_on_stop(partial(self.queue.close, cancel_pending_enqueues=True))
         for thread in threads:
             if coord is not None:
                 coord.register_thread(thread)
@@ -171,6 +171,13 @@ class QueueRunner:
                 op()
         except self.queue_closed_exception_types:
             pass
+        except StopIteration as error:  # raised again in a consumer, it would pass for the end
+            failure = RuntimeError(
+                f"An op of the runner of {self.name!r} raised StopIteration. If that ends its "
+                "input, add StopIteration to queue_closed_exception_types."
+            )
+            failure.__cause__ = error
+            self._report(failure, coord)
         except BaseException as error:
             self._report(error, coord)
         finally:
@@ -182,7 +189,7 @@ class QueueRunner:
     def _report(self, error: BaseException, coord: Coordinator | None) -> None:
         cancelled = isinstance(error, CancelledError) and self.queue.is_closed()
         if not cancelled:
-            self.queue.note_failure(error, reported=coord is not None)
+            self.queue._note_failure(error, reported=coord is not None)
         if coord is None:
             self.exceptions_raised.append(error)
             if not cancelled:

@@ -87,7 +87,7 @@ class FIFOQueue:
             self._cancelled |= cancel_pending_enqueues
             self._changed.notify_all()
 
-    def note_failure(self, error: BaseException, reported: bool) -> None:
+    def _note_failure(self, error: BaseException, reported: bool) -> None:
         """Record that a producer failed, so that no consumer takes that for the end of the input.
 
         Iteration raises `error` after the last element. So does `dequeue`, unless a Coordinator

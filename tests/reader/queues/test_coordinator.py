@@ -84,3 +84,10 @@ def test_graph_style_ops_are_explained():
     queue = FIFOQueue(1, int)
     with pytest.raises(ValueError, match="lambda"):
         QueueRunner(queue, [queue.enqueue(1)])
+
+
+def test_an_op_that_raises_stop_iteration_does_not_pass_for_the_end():
+    queue = FIFOQueue(1, int)
+    QueueRunner(queue, [iter(()).__next__]).create_threads(start=True)
+    with pytest.raises(RuntimeError, match="queue_closed_exception_types"):
+        queue.dequeue(timeout=30)
