@@ -98,7 +98,7 @@ def _held_out(shares: float | Sequence[float], count: int) -> tuple[int, int]:
     parts = given[:2]
     if (rest := 1 - sum(parts)) > 1e-9:
         parts.append(rest)
-    if count < len(parts):
-        raise ValueError(f"{count} item(s) cannot be split into {len(parts)} parts.")
     test, validation, *_ = [max(round(share * count), 1) for share in parts[1:]] + [0, 0]
+    if count < max(len(parts), test + validation):
+        raise ValueError(f"{count} item(s) are too few to split into the shares {shares}.")
     return test, validation

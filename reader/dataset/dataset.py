@@ -1,11 +1,12 @@
 """An index, a batch class and, optionally, data in memory."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 from feedline.reader.dataset.base import ItemSet
 from feedline.reader.dataset.batch import Batch
-from feedline.reader.dataset.cursor import Positions
+from feedline.reader.dataset.cursor import Positions, Shuffle
 from feedline.reader.dataset.index import DatasetIndex
 
 
@@ -27,6 +28,12 @@ class Dataset(ItemSet[Batch]):
     def create_subset(self, index: Any) -> Self:
         """A dataset like this one with only these ids."""
         return self._subset_at(self._positions_of(index))
+
+    def split(self, shares: float | Sequence[float] = 0.8, shuffle: Shuffle = False) -> None:
+        """Set `train`, `test` and `validation`, here and on the index."""
+        super().split(shares, shuffle)
+        parts = [None if p is None else p.index for p in (self.train, self.test, self.validation)]
+        self.index.train, self.index.test, self.index.validation = parts
 
     def _positions_of(self, index: Any) -> Positions:
         positions: Positions = self.index.get_pos(DatasetIndex(index).indices)

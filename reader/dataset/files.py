@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class FilesIndex(DatasetIndex):
             ids, self._paths, self._sorter = ordered, self._paths[self._sorter], np.arange(len(ids))
         self.indices = ids
         self.dirs = dirs
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._sorted_positions()  # now, or each worker would make its own for a part of a split
+        return vars(self)
 
     def get_fullpath(self, key: str) -> str:
         return os.fsdecode(bytes(self._paths[self.get_pos(key)]))

@@ -47,16 +47,20 @@ class DatasetIndex(ItemSet["DatasetIndex"]):
 
     def _find(self, key: Any) -> int:
         # A search, since a dict of millions of ids would be rebuilt in every worker process.
-        if self._sorter is None:
-            self._sorter = np.argsort(self.indices, kind="stable")
+        sorter = self._sorted_positions()
         try:
             needle = np.asarray(key, self.indices.dtype)  # or NumPy would convert all the ids
-            at = int(self._sorter[self.indices.searchsorted(needle, "right", self._sorter) - 1])
+            at = int(sorter[self.indices.searchsorted(needle, "right", sorter) - 1])
             if self.indices[at] == key:
                 return at
         except (TypeError, ValueError, OverflowError):  # not the kind of thing that an id is
             pass
         raise KeyError(f"{key!r} is not an id in this index")
+
+    def _sorted_positions(self) -> Positions:
+        if self._sorter is None:
+            self._sorter = np.argsort(self.indices, kind="stable")
+        return self._sorter
 
     def _subset_at(self, positions: Positions) -> Self:
         subset = object.__new__(type(self))  # a subclass's constructor may take anything

@@ -86,7 +86,8 @@ def test_positions_are_found_by_id():
         (lambda: Dataset(3, TABLE), "batch_class"),
         (lambda: Dataset(3).gen_batch(4), "only 3 items"),
         (lambda: Dataset(3).next_batch(1, shuffle="yes"), "shuffle"),
-        (lambda: Dataset(2).split([0.4, 0.3, 0.3]), "3 parts"),
+        (lambda: Dataset(2).split([0.4, 0.3, 0.3]), "too few"),
+        (lambda: Dataset(3).split([0.1, 0, 0.9]), "too few"),
         (lambda: Dataset(3).reset("all"), "iter"),
         (lambda: Labelled([1], preloaded=TABLE), "a source for each"),
         (lambda: Batch(["a"], preloaded=TABLE), "integer ids"),
@@ -97,3 +98,10 @@ def test_positions_are_found_by_id():
 def test_mistakes_are_named(act, message):
     with pytest.raises((AttributeError, TypeError, ValueError), match=message):
         act()
+
+
+def test_a_split_shows_on_the_index_too():
+    dataset = Dataset(5)
+    dataset.split(0.6)
+    assert dataset.index.train.indices.tolist() == [2, 3, 4]
+    assert dataset.index.validation is None

@@ -57,5 +57,6 @@ def test_workers_share_a_large_index(monkeypatch):
         with ProcessPool(lambda: private_bytes_after_reading(index), 1, "paths") as pool:
             return pool.result(pool.submit())
 
-    growth = measure(index) - measure(index.next_batch(1))
-    assert growth < 0.1 * sum(map(len, paths))
+    index.split(0.99)
+    growth = max(measure(index), measure(index.train)) - measure(index.next_batch(1))
+    assert growth < 4 * len(paths)  # half of one array of positions
