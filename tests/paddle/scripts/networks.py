@@ -255,6 +255,6 @@ NETWORKS = {
     rearranging: sgd,
     constants: adam,
     losses: rmsprop,
-    click_through: adagrad,
+    click_through: adam,
     sequences: adam,
 }
