@@ -17,6 +17,10 @@ class ParamAttr:
     ) -> None:
         if name == "":
             raise ValueError("A ParamAttr's name cannot be empty. Pass None for a generated name.")
+        if not isinstance(initializer, Initializer | None):
+            raise TypeError(
+                f"Expected an initializer such as fluid.initializer.Xavier(), not {initializer!r}."
+            )
         self.name = name
         self.initializer = initializer
         self.learning_rate = learning_rate

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-# Types that compute the same as another. Older versions wrote the first five.
+# Types that older versions wrote, and those that compute the same.
 SYNONYMS = {
     "flatten": "flatten2",
     "reshape": "reshape2",
     "squeeze": "squeeze2",
     "transpose": "transpose2",
     "unsqueeze": "unsqueeze2",
-    "cross_entropy2": "cross_entropy",
 }
 
 # Outputs that only Paddle's gradients read, but without which it will not run the op.

@@ -10,6 +10,7 @@ from feedline.program import unique_name
 from feedline.program.dtypes import DTypeLike
 from feedline.program.errors import user_origin
 from feedline.program.graph.operator import Operator, Role, by_slot
+from feedline.program.graph.pruning import needed_operators
 from feedline.program.graph.variable import Parameter, Variable
 from feedline.program.ops.base import Op
 
@@ -154,6 +155,12 @@ class Program:
         ]
         training_only = _names_in(operators) - _names_in(forward)
         return self.with_operators(forward, self._block.vars.keys() - training_only)
+
+    def _prune(self, targets: Variable | str | Sequence[Variable | str]) -> "Program":
+        """The part that computes `targets`. Private in Paddle, yet scripts call it."""
+        listed = [targets] if isinstance(targets, Variable | str) else targets
+        names = [self._block.var(t if isinstance(t, str) else t.name).name for t in listed]
+        return self.with_operators(needed_operators(self._block.ops, names), names)
 
     def with_operators(self, operators: Sequence[Operator], names: Iterable[str] = ()) -> "Program":
         """A new program of these operators, their variables and the variables in `names`."""

@@ -20,6 +20,8 @@ from feedline.program.ops import activations, elementwise
 from feedline.program.ops.base import OPS, Op
 from feedline.program.param_attr import AttrLike, to_param_attr
 
+ACTIVATIONS = {name: op for name, op in OPS.items() if op.__module__ == activations.__name__}
+
 
 class Layer:
     """One call of a layer function. `kind` is the prefix that Paddle names its variables with."""
@@ -72,7 +74,9 @@ class Layer:
         default: Initializer | None = None,
         is_bias: bool = False,
     ) -> Parameter:
-        """A new parameter, or the one that already has the name in `attr`."""
+        """A parameter. Of layers that share a name, the first sets its initializer and the last
+        how it is trained, as in Paddle.
+        """
         attr = to_param_attr(attr)
         name = attr.name or unique_name.generate(f"{self.name}.{'b' if is_bias else 'w'}")
         parameter = Parameter(
@@ -91,7 +95,7 @@ class Layer:
             )
         drawn = not is_bias and numpy_dtype(dtype).kind == "f"
         initialize(parameter, attr.initializer or default or (Xavier() if drawn else Constant()))
-        return existing if isinstance(existing, Parameter) else self.block.add(parameter)
+        return self.block.add(parameter)
 
     def add_bias(self, x: Variable, attr: AttrLike, start: int, end: int | None = None) -> Variable:
         """Add a bias that spans axes `start` to `end`, unless `attr` is False."""
@@ -103,12 +107,11 @@ class Layer:
     def activate(self, x: Variable, act: str | None) -> Variable:
         if act is None:
             return x
-        known = {t: op for t, op in OPS.items() if op.__module__ == activations.__name__}
-        if act not in known:
+        if not isinstance(act, str) or act not in ACTIVATIONS:
             raise NotImplementedError(
-                f"act={act!r} is not supported. Use one of {', '.join(sorted(known))}."
+                f"act={act!r} is not supported. Use one of {', '.join(sorted(ACTIVATIONS))}."
             )
-        return self.result(known[act](), x)
+        return self.result(ACTIVATIONS[act](), x)
 
 
 def apply(

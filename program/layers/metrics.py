@@ -34,13 +34,14 @@ def auc(
         raise ValueError("auc needs num_thresholds of 1 or more and slide_steps of 0 or more.")
     layer = Layer("auc")
     overall_name, recent_name = layer.temporary_name(), layer.temporary_name()
+    bins = num_thresholds + 1
 
-    def area(steps: int, shape: list[int], name: str) -> list[Variable]:
+    def area(steps: int, name: str) -> list[Variable]:
+        shape = [(steps + 1) * bins + 1] if steps else [1, bins]
         counts = [state(unique_name.generate("_generated_var"), shape, "int64", 0) for _ in "+-"]
         op = metrics.Auc(num_thresholds=num_thresholds, slide_steps=steps)
         return list(layer.apply(op, input, label, *counts, out=(None, *counts), names=[name]))
 
-    bins = num_thresholds + 1
-    recent, *recent_state = area(slide_steps, [(slide_steps + 1) * bins + 1], recent_name)
-    overall, *overall_state = area(0, [1, bins], overall_name)
+    recent, *recent_state = area(slide_steps, recent_name)
+    overall, *overall_state = area(0, overall_name)
     return overall, recent, recent_state + overall_state

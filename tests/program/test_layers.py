@@ -26,6 +26,8 @@ MISTAKES = [
     (lambda x, ids: L.topk(x, 5), Misfit, "the 5 largest"),
     (lambda x, ids: L.dropout(x, 1.5), Misfit, "from 0 to 1"),
     (lambda x, ids: L.fc(x, 2, act="rleu"), NotImplementedError, "act='rleu'"),
+    (lambda x, ids: L.fc(x, 2, act={"type": "relu"}), NotImplementedError, "act={"),
+    (lambda x, ids: fluid.ParamAttr("w", fluid.initializer.MSRA), TypeError, "Xavier(), not"),
     (lambda x, ids: L.sequence_pool(x, "sum"), Misfit, "lod_level=1"),
     (lambda x, ids: L.embedding(L.expand(ids, [1, 2]), [5, 2]), Misfit, "fluid.embedding"),
     (lambda x, ids: L.embedding(ids, [5, 2], padding_idx=5), ValueError, "has 5 rows"),
@@ -102,6 +104,18 @@ def test_unseeded_dropout_draws_afresh_and_its_gradient_follows(place):
     np.testing.assert_array_equal(first, slope)
     assert 0.7 < first.mean() < 0.8
     assert 0.3 < (first != second).mean() < 0.45
+
+
+def test_an_auc_that_does_not_slide_covers_all_steps(place):
+    scores, label = fluid.data("scores", [None, 1]), fluid.data("label", [None, 1], "int64")
+    overall, recent, state = L.auc(scores, label, num_thresholds=9, slide_steps=0)
+    exe = fluid.Executor(place)
+    exe.run(fluid.default_startup_program())
+    for truth in ([[0], [1]], [[1], [0]]):
+        feed = {"scores": np.array([[0.2], [0.8]], "float32"), "label": np.array(truth)}
+        areas = exe.run(feed=feed, fetch_list=[overall, recent])
+    assert np.ravel(areas).tolist() == [0.5, 0.5]
+    assert [counts.shape for counts in state] == [(1, 10)] * 4  # as Paddle saves them
 
 
 def test_seeded_draws_follow_the_recurrence_to_its_published_value():

@@ -98,3 +98,33 @@ def test_a_clip_that_has_no_effect_warns():
         optimizer.SGD(0.1).minimize(loss)
     with pytest.warns(UserWarning, match="earlier minimize"):
         clip.set_gradient_clip(clip.GradientClipByNorm(0.1))
+
+
+def test_a_shared_parameter_starts_as_its_first_layer_says_and_trains_as_its_last_says():
+    def weight(start, rate):
+        attr = fluid.ParamAttr("w", fluid.initializer.Constant(start), learning_rate=rate)
+        return L.create_parameter([1], "float32", attr=attr)
+
+    optimizer.SGD(1.0).minimize(weight(5, rate=1) + weight(9, rate=0.25))
+    run()
+    assert value_of("w") == [4.5]
+
+
+def test_a_pruned_program_does_only_what_leads_to_its_targets():
+    policy, target = parameter("policy", 3), parameter("target", 0)
+    optimizer.SGD(1.0).minimize(L.square(target - 1), parameter_list=[target])
+    copying = fluid.default_main_program()._prune([L.assign(policy, target)])
+    assert [operator.type for operator in copying.global_block().ops] == ["assign"]
+
+
+def test_a_network_that_is_built_twice_under_the_same_names_gets_true_gradients():
+    def critic(x):
+        with fluid.unique_name.guard("D/"):
+            attr = fluid.initializer.Constant(0.5)
+            score = L.fc(x, 1, param_attr=attr, bias_attr=False, act="tanh")
+        return L.mean(score)  # before the next call takes the score's name
+
+    real, fake = (fluid.data(name, [None, 1]) for name in ("real", "fake"))
+    ((_, grad),) = fluid.backward.append_backward(critic(real) + critic(fake))
+    (slope,) = run(grad, real=np.float32([[1]]), fake=np.float32([[3]]))
+    np.testing.assert_allclose(slope, [[np.cosh(0.5) ** -2 + 3 * np.cosh(1.5) ** -2]], rtol=1e-5)
