@@ -12,12 +12,12 @@ from feedline.unsupported import unsupported_names
 def namespace(
     module: str,
     homes: Mapping[str, Iterable[str] | str],
-    refuse: Callable[[str], Any] | None = None,
+    fallback: Callable[[str], Any] | None = None,
 ) -> tuple[list[str], Callable[[str], Any], Callable[[], list[str]]]:
     """`__all__`, `__getattr__` and `__dir__` for `module`.
 
     `homes` maps modules inside feedline to the names that they supply, where "new=old" renames
-    one. A package's submodules are attributes too. Any other name goes to `refuse`.
+    one. A package's submodules are attributes too. Any other name goes to `fallback`.
     """
     contents = vars(sys.modules[module])
     origins = {
@@ -34,7 +34,7 @@ def namespace(
         may_be_submodule = "__path__" in contents and name.isidentifier() and name[0] != "_"
         if may_be_submodule and importlib.util.find_spec(f"{module}.{name}"):
             return importlib.import_module(f"{module}.{name}")
-        return (refuse or unsupported_names(module))(name)
+        return (fallback or unsupported_names(module))(name)
 
     def __dir__() -> list[str]:
         return sorted({*origins, *contents})

@@ -24,3 +24,5 @@ __all__, __getattr__, __dir__ = namespace(
         "program.param_attr": "ParamAttr",
     },
 )
+__all__ += ["backward", "clip", "contrib", "initializer", "io", "layers", "nets", "optimizer"]
+__all__ += ["profiler", "regularizer", "transpiler", "unique_name"]

@@ -19,6 +19,7 @@ COMMON = {
         load_program_state memory_optimize name_scope one_hot parallel_executor.ExecutionStrategy
         param_attr.ParamAttr program_guard require_version save scope_guard set_program_state
         transpiler.memory_optimize unique_name.generate unique_name.guard
+        wrapped_decorator.signature_safe_contextmanager
     """,
     "paddle.fluid.core": """
         CPUPlace CUDAPlace EOFException LoDTensor Scope get_cuda_device_count
@@ -100,3 +101,14 @@ def test_version_checks_see_the_last_release_of_fluid():
     for bounds in [("2.0.0",), ("1.6", "1.8.4")]:
         with pytest.raises(RuntimeError, match=r"behaves as 1\.8\.5"):
             fluid.require_version(*bounds)
+
+
+def test_a_star_import_brings_the_submodules():
+    names = {}
+    exec("from feedline.paddle.fluid import *", names)
+    assert (names["layers"], names["io"], names["data"]) == (fluid.layers, fluid.io, fluid.data)
+
+
+def test_a_layer_is_found_in_whichever_submodule_its_version_of_paddle_had_it():
+    assert fluid.layers.nn.cross_entropy is fluid.layers.loss.cross_entropy
+    assert fluid.layers.control_flow.assign is fluid.layers.tensor.assign

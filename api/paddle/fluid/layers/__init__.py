@@ -11,7 +11,7 @@ from feedline.paddle.fluid.layers import (
     sequence_lod,
     tensor,
 )
-from feedline.paddle.fluid.layers._scope import refuse_layers
+from feedline.paddle.fluid.layers._scope import other_layers
 
 _PARTS = control_flow, learning_rate_scheduler, loss, metric_op, nn, ops, sequence_lod, tensor
 
@@ -22,5 +22,5 @@ __all__, __getattr__, __dir__ = namespace(
         "paddle.fluid.layers.io": "create_py_reader_by_data double_buffer py_reader read_file",
         "program.layers.io": "data=layers_data",
     },
-    refuse_layers(__name__),
+    other_layers(__name__),
 )

@@ -1,7 +1,8 @@
-"""The families of layers that feedline leaves out on purpose."""
+"""Layers that a module does not list: those of its siblings, and those left out on purpose."""
 
+import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any
 
 from feedline.unsupported import UnsupportedName, unsupported_names
 
@@ -28,16 +29,21 @@ OUT_OF_SCOPE = {
 }
 
 
-def refuse_layers(module: str) -> Callable[[str], NoReturn]:
-    """As `unsupported_names`, but says so when a name's whole family is out of scope."""
+def other_layers(module: str) -> Callable[[str], Any]:
+    """Answers for the names that `module` does not list. Paddle's versions moved layers between
+    submodules, so each offers them all. A name whose whole family is out of scope says so.
+    """
 
-    def refuse(name: str) -> NoReturn:
+    def find(name: str) -> Any:
+        layers = sys.modules[__name__.rpartition(".")[0]]
+        if name in vars(layers).get("__all__", ()):
+            return getattr(layers, name)
         for family, names in OUT_OF_SCOPE.items():
             if name in names.split():
                 raise UnsupportedName(
                     f"{module.removeprefix('feedline.')}.{name} is not supported: {family} are out "
                     "of scope for feedline. Run `feedline check PATH` to list all such uses."
                 )
-        unsupported_names(module)(name)
+        return unsupported_names(module)(name)
 
-    return refuse
+    return find

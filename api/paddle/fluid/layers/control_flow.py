@@ -1,7 +1,7 @@
 """Comparisons and counting. Branches and loops are out of scope."""
 
 from feedline.paddle._namespace import namespace
-from feedline.paddle.fluid.layers._scope import refuse_layers
+from feedline.paddle.fluid.layers._scope import other_layers
 
 __all__, __getattr__, __dir__ = namespace(
     __name__,
@@ -11,5 +11,5 @@ __all__, __getattr__, __dir__ = namespace(
         """,
         "program.layers.tensor": "increment",
     },
-    refuse_layers(__name__),
+    other_layers(__name__),
 )

@@ -1,7 +1,7 @@
 """Learning rates that change with the step."""
 
 from feedline.paddle._namespace import namespace
-from feedline.paddle.fluid.layers._scope import refuse_layers
+from feedline.paddle.fluid.layers._scope import other_layers
 
 __all__, __getattr__, __dir__ = namespace(
     __name__,
@@ -12,5 +12,5 @@ __all__, __getattr__, __dir__ = namespace(
             polynomial_decay
         """
     },
-    refuse_layers(__name__),
+    other_layers(__name__),
 )

@@ -1,7 +1,7 @@
 """The bulk of the layers."""
 
 from feedline.paddle._namespace import namespace
-from feedline.paddle.fluid.layers._scope import refuse_layers
+from feedline.paddle.fluid.layers._scope import other_layers
 
 __all__, __getattr__, __dir__ = namespace(
     __name__,
@@ -25,5 +25,5 @@ __all__, __getattr__, __dir__ = namespace(
         "program.layers.shapes": "expand flatten reshape shape squeeze stack transpose unsqueeze",
         "program.layers.tensor": "autoincreased_step_counter gaussian_random uniform_random",
     },
-    refuse_layers(__name__),
+    other_layers(__name__),
 )

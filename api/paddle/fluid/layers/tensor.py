@@ -1,7 +1,7 @@
 """Layers that make, join and convert tensors."""
 
 from feedline.paddle._namespace import namespace
-from feedline.paddle.fluid.layers._scope import refuse_layers
+from feedline.paddle.fluid.layers._scope import other_layers
 
 __all__, __getattr__, __dir__ = namespace(
     __name__,
@@ -14,5 +14,5 @@ __all__, __getattr__, __dir__ = namespace(
             fill_constant_batch_size_like ones ones_like zeros zeros_like
         """,
     },
-    refuse_layers(__name__),
+    other_layers(__name__),
 )
