@@ -17,6 +17,11 @@ _STRING_OR_COMMENT = re.compile(
 )
 _CONTINUED_IMPORT = re.compile(r"\bimport\b(?:[ \t]*\([^)]*\)|(?:.*\\\n)+.*)")
 _DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+", re.ASCII)
+_FOREIGN_CELL = re.compile(r"\s*%%(?!time|capture|prun|(write)?file .*\.py\b)")
+# A command or magic, perhaps assigned or continued, or a request for help.
+_IPYTHON = re.compile(
+    r"^([ \t]*)(?:(?:\w+ *= *)?(?:!(?!=)|%%?\w|\?)(?:.*\\\n)*.*|[\w.]+\?+)$", re.M
+)
 
 
 def check_script(path: Path, content: bytes) -> list[Finding]:
@@ -26,15 +31,24 @@ def check_script(path: Path, content: bytes) -> list[Finding]:
 def check_notebook(path: Path, content: bytes) -> list[Finding]:
     try:
         lines = [
-            (f"{path}: cell {index}, line {number}", re.sub(r"^(\s*)[!%].*", r"\1pass", line))
+            (f"{path}: cell {index}, line {number}", line)
             for index, cell in enumerate(json.loads(content)["cells"], 1)
-            if cell["cell_type"] == "code" and not "".join(cell["source"]).startswith("%%bash")
-            for number, line in enumerate(re.split(r"\r\n?|\n", "".join(cell["source"])), 1)
+            if cell["cell_type"] == "code"
+            for number, line in enumerate(_python_lines("".join(cell["source"])), 1)
         ]
     except (ValueError, LookupError, TypeError):
         return [Finding(str(path), "damaged notebook", "not a valid Jupyter notebook")]
     source = "\n".join(text for _, text in lines)
     return _check(source, lambda line: lines[min(line, len(lines)) - 1][0])
+
+
+def _python_lines(cell: str) -> list[str]:
+    """A cell's lines, with `pass` for those that are IPython's and not Python's."""
+    text = re.sub(r"\r\n?", "\n", cell)
+    if _FOREIGN_CELL.match(text):
+        return []
+    text = _IPYTHON.sub(lambda match: f"{match[1]}pass" + "\n" * match[0].count("\n"), text)
+    return text.split("\n")
 
 
 def _check(source: str | bytes, place: Callable[[int], str]) -> list[Finding]:

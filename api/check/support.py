@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline.check.uses import Use
-from feedline.program.ops import all_ops
+from feedline.program.layers.layer import ACTIVATIONS
 
 _MISSING = object()
 _NUMPY_REPLACEMENTS = {
@@ -71,7 +71,7 @@ def _bad_arguments(name: str, parameters: set[str] | None, call: ast.Call) -> It
         value = argument.value.value if isinstance(argument.value, ast.Constant) else None
         if argument.arg and parameters is not None and argument.arg not in parameters:
             yield _unsupported(argument.lineno, f"{name}({argument.arg}=...)")
-        elif argument.arg in ("act", "conv_act") and value and value not in all_ops():
+        elif argument.arg in ("act", "conv_act") and value and value not in ACTIVATIONS:
             yield _unsupported(argument.lineno, f"{argument.arg}={value!r}")
 
 

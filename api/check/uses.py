@@ -83,6 +83,13 @@ class _Finder(ast.NodeVisitor):
         for argument in [*node.args, *node.keywords]:
             self.visit(argument)
 
+    def visit_BinOp(self, node: ast.BinOp) -> None:
+        operand: ast.expr = node
+        while isinstance(operand, ast.BinOp):  # a long sum is too deep for recursion
+            self.visit(operand.right)
+            operand = operand.left
+        self.visit(operand)
+
     def visit_Attribute(self, node: ast.Attribute) -> None:
         if isinstance(node.ctx, ast.Load) and (names := self._names(node)):
             self.uses.append(Use(node.lineno, names))

@@ -73,13 +73,13 @@ def test_modules_methods_arguments_and_activations_are_checked(found):
         fluid.io.DataLoader.from_nowhere()
         fluid.layers.fc(x, size=1, act="relu")
         fluid.layers.fc(x, width=1,
-                        act="novel")
+                        act="mul")
     """
     assert found(source) == [
         ("2", "paddle.fluid.dygraph"),
         ("4", "paddle.fluid.io.DataLoader.from_nowhere"),
         ("6", "paddle.fluid.layers.fc(width=...)"),
-        ("7", "act='novel'"),
+        ("7", "act='mul'"),
     ]
 
 
@@ -124,6 +124,18 @@ def test_a_notebook_is_checked_across_its_cells(found):
         {"cell_type": "code", "source": "%time 1\nfluid.layers.yolo_box()"},
     ]
     assert found(json.dumps({"cells": cells}), "train.ipynb") == [(" cell 3, line 2", YOLO)]
+
+
+@pytest.mark.parametrize(
+    "ipython", ["files = !ls", "!pip install \\\n  one two", "fluid.layers.fc?", "%%sh\nls -l a b"]
+)
+def test_what_only_ipython_understands_is_passed_over(found, ipython):
+    cells = [{"cell_type": "code", "source": source} for source in (ipython, f"%%time\n{SCRIPT}")]
+    assert found(json.dumps({"cells": cells}), "train.ipynb") == [(" cell 2, line 5", YOLO)]
+
+
+def test_a_very_long_expression_is_valid(found):
+    assert found(f"{SCRIPT}text = {' + '.join('a' * 800)}\n") == [("4", YOLO)]
 
 
 def test_a_models_ops_are_listed_with_the_lines_that_made_them(found):
