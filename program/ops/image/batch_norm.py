@@ -23,6 +23,10 @@ class BatchNorm(
     def _learns(self) -> bool:
         return not (self.is_test or self.use_global_stats)
 
+    def _passes_through(self, x: Array, scale: Array) -> bool:
+        """One value per channel has no spread, so Paddle leaves it and the statistics alone."""
+        return self._learns and bool(x.size == scale.size)
+
     def infer(
         self, x: Spec, scale: Spec, bias: Spec, mean: Spec, variance: Spec
     ) -> tuple[Spec, ...]:
@@ -35,6 +39,8 @@ class BatchNorm(
     def compute(
         self, ctx: Context, x: Array, scale: Array, bias: Array, mean: Array, variance: Array
     ) -> Array:
+        if self._passes_through(x, scale):
+            return x, mean, variance
         channel = self.channel_axis(x.ndim)
         others = tuple(axis for axis in range(x.ndim) if axis != channel)
         wide = [size if axis == channel else 1 for axis, size in enumerate(x.shape)]
@@ -51,6 +57,8 @@ class BatchNorm(
         return y, mean, variance
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, scale: Array, *_: Array) -> Array:
+        if self._passes_through(x, scale):
+            return dy, ctx.xp.zeros_like(scale), ctx.xp.zeros_like(scale)
         centred, inverse_std, others, wide = ctx.saved
         dbias = dy.sum(others)
         dscale = (dy * centred).sum(others) * inverse_std

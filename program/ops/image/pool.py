@@ -26,7 +26,7 @@ class Pool2d(WindowOp, type="pool2d"):
         slides = self._slides(x.shape[2:])
         if _is_global(*slides):
             return self.declared((x.max if takes_max else x.mean)((2, 3), keepdims=True))
-        ctx.saved = image = _padded(ctx, x, *slides, -np.inf if takes_max else 0)
+        ctx.saved = image = _padded(ctx, x, *slides, _lowest(x) if takes_max else 0)
         y = reduce(ctx.xp.maximum if takes_max else ctx.xp.add, (image[t] for t in taps(*slides)))
         return self.declared(y if takes_max else y * self._weight(ctx, *slides, x))
 
@@ -87,6 +87,11 @@ class Pool2d(WindowOp, type="pool2d"):
 
 def _is_global(*slides: Slide) -> bool:
     return all(s.steps == 1 and s.window == s.size and not s.before for s in slides)
+
+
+def _lowest(x: Array) -> float:
+    """What Paddle gives for a window that sees only padding, as `ceil_mode` can make."""
+    return float(np.finfo(np.float16 if x.dtype == np.float16 else np.float32).min)
 
 
 def _padded(ctx: Context, x: Array, rows: Slide, columns: Slide, value: float) -> Array:
