@@ -11,10 +11,9 @@ from feedline.executor.plan.feeds import Feed, split_rows
 from feedline.executor.plan.parallel import ParallelPlan
 from feedline.executor.plan.plan import Plan, Request
 from feedline.executor.scope import Scope, global_scope
-from feedline.program.graph import Operator, Program, Variable, default_main_program
+from feedline.program.graph import Block, Operator, Program, Variable, default_main_program
 
 _PLANS_PER_PROGRAM = 8
-_SEQUENCES = (list, tuple)
 _SEQUENCES = (list, tuple)  # `list | tuple` would be built anew on every run
 
 
@@ -49,11 +48,22 @@ class Executor:
         fetches = _fetch_names(fetch_list)
         feeds = _as_feeds(feed) if feed else ()
         fed = tuple(feeds[0]) if feeds else ()
-        trains = not (use_prune and fetches) or _holds_operator(fetch_list)
-        key = source.version, program, self._device, scope, fetches, fed, trains, job.current
+        prunes = bool(use_prune and fetches)
+        trains = not prunes or _holds_operator(fetch_list)
+        key = (
+            source.version,
+            program,
+            self._device,
+            scope,
+            fetches,
+            fed,
+            trains,
+            prunes,
+            job.current,
+        )
         plan = source.plans.get(key)
         if plan is None:
-            plan = self._plan(program, scope, fed, fetches, trains)
+            plan = self._plan(program, scope, fed, fetches, trains, prunes)
             _evict(source)
             source.plans[key] = plan
         if feeds:
@@ -70,6 +80,7 @@ class Executor:
         fed: tuple[str, ...],
         fetches: tuple[str, ...],
         trains: bool,
+        prunes: bool,
     ) -> Plan:
         if not isinstance(scope, Scope):
             raise TypeError(f"scope must be a fluid.Scope(), not {scope!r}.")
@@ -78,7 +89,8 @@ class Executor:
         compiled = program if isinstance(program, CompiledProgram) else CompiledProgram(program)
         places, scope = compiled.bind(self.place, scope)
         devices = tuple(map(open_device, places))
-        request = Request(compiled._program.global_block(), fed, fetches, devices, scope, trains)
+        block = _declaring(fetches, compiled._program, scope)
+        request = Request(block, fed, fetches, devices, scope, trains, prunes)
         if job.current is not None:
             from feedline.executor.distributed.plan import LocalPlan, RankPlan
 
@@ -89,6 +101,18 @@ class Executor:
 
     def close(self) -> None:
         self._closed = True
+
+
+def _declaring(fetches: Sequence[str], program: Program, scope: Scope) -> Block:
+    """The program's block, or a copy that adds the fetches which only the scope knows."""
+    block = program.global_block()
+    if missing := [name for name in fetches if not block.has_var(name)]:
+        block = program.clone().global_block()
+    for name in missing:
+        if (tensor := scope.find_var(name)) is not None and tensor.array is not None:
+            block.create_var(name, tensor.shape(), tensor.array.dtype, persistable=True)
+        block.var(name)  # raises, with suggestions
+    return block
 
 
 def _evict(program: Program) -> None:

@@ -17,6 +17,9 @@ class Fetched(np.ndarray[Any, Any]):
     def __int__(self) -> int:
         return int(self._only_item())
 
+    def __format__(self, spec: str) -> str:
+        return format(self._only_item(), spec) if spec else str(self)
+
     def _only_item(self) -> Any:
         if self.size != 1:
             raise TypeError(f"An array of shape {list(self.shape)} is not a single number.")

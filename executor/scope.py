@@ -42,7 +42,7 @@ class StoredTensor(LoDTensor):
 
 class Scope:
     def __init__(self, parent: "Scope | None" = None) -> None:
-        self._parent = parent
+        self.parent = parent
         self._tensors: dict[str, StoredTensor] = {}
 
     def var(self, name: str) -> StoredTensor:
@@ -53,9 +53,9 @@ class Scope:
 
     def find_var(self, name: str) -> StoredTensor | None:
         """The variable of that name in this scope or the nearest above it."""
-        if name in self._tensors or self._parent is None:
+        if name in self._tensors or self.parent is None:
             return self._tensors.get(name)
-        return self._parent.find_var(name)
+        return self.parent.find_var(name)
 
     def new_scope(self) -> "Scope":
         return Scope(self)

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.executor.devices import Array, Device, open_device
+from feedline.executor.fetched import Fetched
 from feedline.executor.places import CPUPlace, Place
+from feedline.program.dtypes import VarType, var_type
 from feedline.reader.feeding import LoD
 
 Levels = Sequence[Sequence[int]]
@@ -44,16 +46,29 @@ class LoDTensor:
         self.host = values.copy() if on_gpu and values.dtype.kind in "iu" else None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("A LoDTensor can only be read as a copy. Use np.array(tensor).")
+        """A copy, unless `copy=False` asks for the memory itself and that is on the host."""
         if self.array is None:
             raise RuntimeError(
                 "This tensor has no value yet. Run the startup program first, or call its set()."
             )
-        return np.asarray(self.device.download(self.array), dtype)
+        shared = copy is False and self.device.xp is np
+        values = self.array if shared else self.device.download(self.array)
+        return np.asarray(values, dtype).view(Fetched)
+
+    def __float__(self) -> float:
+        """So that dropping `np.array` mends `float(np.array(loss))`, which NumPy 2.4 refuses."""
+        return float(self.__array__())
+
+    def __int__(self) -> int:
+        return int(self.__array__())
 
     def shape(self) -> list[int]:
         return [0] if self.array is None else list(self.array.shape)
+
+    _get_dims = shape
+
+    def _dtype(self) -> VarType:
+        return var_type(np.dtype("float32") if self.array is None else self.array.dtype)
 
     def _is_initialized(self) -> bool:
         return self.array is not None

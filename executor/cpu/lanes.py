@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline.executor.signals import uninterrupted
+
 Task = Callable[[], object]
 
 _MAX_LANES = 8  # each call needs the GIL for a moment, and more lanes would queue for it
@@ -48,10 +50,11 @@ class _Crew:
 
     def hire(self, count: int) -> None:
         while len(self.jobs) < count:
-            self.jobs.append(SimpleQueue())
-            work = partial(numpy_context().run, _serve, self.jobs[-1])
-            name = f"feedline lane {len(self.jobs)}"
+            jobs: SimpleQueue[Task] = SimpleQueue()
+            work = partial(numpy_context().run, _serve, jobs)
+            name = f"feedline lane {len(self.jobs) + 1}"
             threading.Thread(target=work, name=name, daemon=True).start()
+            self.jobs.append(jobs)  # only now, or a failed start would leave jobs unserved
 
 
 def _serve(jobs: "SimpleQueue[Task]") -> None:
@@ -79,6 +82,9 @@ class Lanes:
         return self._lines[on][lane].get
 
     def run(self, tasks: Sequence[Sequence[Task]]) -> None:
+        uninterrupted(self._run_instead_of_blas, tasks)
+
+    def _run_instead_of_blas(self, tasks: Sequence[Sequence[Task]]) -> None:
         with _crew.lock:
             _crew.hire(len(tasks) - 1)
             allowed = [(library, library.num_threads) for library in _blas()]
@@ -94,7 +100,7 @@ class Lanes:
         failures: list[BaseException] = []
         try:
             self._dispatch(partial(self._work, cursors, failures))
-        except BaseException as interrupt:  # Ctrl-C, at any point: no lane may be left running
+        except BaseException as interrupt:  # from a rarer signal: no lane may be left running
             self._abort(cursors, failures, interrupt)
             self._dispatch(lambda lane: None)
         if failures:

@@ -1,6 +1,7 @@
 """From the user's `feed` argument to checked batches, one for each place."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,8 +50,16 @@ def _field(var: Variable, slot: Slot, value: Any, device: Device) -> tuple[Array
 
 
 def _converted(slot: Slot, value: Any) -> Array:
-    fits = type(value) is np.ndarray and value.dtype == slot.dtype
-    return value if fits and value.ndim == len(slot.shape) else to_slot(slot, value)
+    """As in Fluid, an array keeps its shape. Lists and scalars take the declared one."""
+    if not isinstance(value, np.ndarray) or not value.ndim:
+        return to_slot(slot, value)
+    if slot.shape and value.ndim != len(slot.shape):
+        slot.warn_once(
+            "shape", f"was given shape {list(value.shape)}, which is passed on as it is."
+        )
+    if value.dtype == slot.dtype:
+        return np.asarray(value)
+    return to_slot(replace(slot, shape=()), value)
 
 
 def _check_tensor(var: Variable, tensor: LoDTensor) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from feedline.executor.devices import BatchSource, Device, DeviceBatch
 from feedline.executor.plan.feeds import Feed, Feeder
 from feedline.executor.plan.indices import IndexCheck
+from feedline.executor.scope import Scope
 from feedline.program.graph import Block, Operator
 from feedline.program.ops.read import Read
 
@@ -22,7 +23,10 @@ class Intake:
         self.devices = devices
         self.reads = [operator for operator in block.ops if isinstance(operator.op, Read)]
         variables = [block.vars[name] for name in fed if block.has_var(name)]
-        self.fed_state = [var.name for var in variables if var.persistable]
+        state = [var for var in variables if var.persistable]
+        self.fed_state = [var.name for var in state]
+        self._state_feeder = Feeder(state)
+        variables = [var for var in variables if var.is_data or not var.persistable]
         self._feeder = Feeder(variables) if variables else None
         self._sources: list[BatchSource] = []
         self._checks: list[tuple[int, IndexCheck]] = []
@@ -34,6 +38,13 @@ class Intake:
 
     def check_with(self, checks: Sequence[IndexCheck]) -> None:
         self._checks = [(self.names.index(check.name), check) for check in checks]
+
+    def store_fed_state(self, feed: Feed, scope: Scope) -> None:
+        """A value fed to a persistable variable stays in the scope."""
+        device = self.devices[0]
+        values = self._state_feeder.batch(feed, device).arrays
+        for name, value in zip(self.fed_state, values, strict=True):
+            (scope.find_var(name) or scope.var(name)).assign(value, device)
 
     def take(self, feeds: Sequence[Feed]) -> list[DeviceBatch]:
         """Feeds are checked first, so a bad one costs no batch. Follow with `release`."""

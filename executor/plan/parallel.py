@@ -31,7 +31,7 @@ class ParallelPlan(Plan):
     carries_statistics = False  # for places that cannot borrow them
 
     def _build(self, whole: Routine, request: Request) -> None:
-        local, update, self.layout = _split(whole, self.given, self.carries_statistics)
+        local, update, self.layout = _split(whole, self.intake.names, self.carries_statistics)
         self._averaged = self.layout.averaged
         self._positions = [self.intake.names.index(name) for name in local.inputs]
         self._replicas = [

@@ -33,21 +33,20 @@ class Request(NamedTuple):
     devices: tuple[Device, ...]
     scope: Scope
     trains: bool  # False leaves out the optimizer
+    prunes: bool  # True leaves out the operators that would overwrite what is fed
 
 
 class Plan:
     def __init__(self, request: Request) -> None:
         block, self.fetches = request.block, request.fetches
         self.scope, self.device = request.scope, request.devices[0]
-        for name in self.fetches:
-            block.var(name)
         self._lock = threading.Lock()  # a plan's buffers serve one run at a time
         self.intake = Intake(block, request.fed, request.devices)
-        self.given = [name for name in self.intake.names if name not in self.intake.fed_state]
-        operators = _select(request, self.given)
-        checks, operators = place_checks(block, operators, self.given, self.device.xp is np)
+        given = self.intake.names
+        operators = _select(request, given)
+        checks, operators = place_checks(block, operators, given, self.device.xp is np)
         self.intake.check_with(checks)
-        whole = Routine(block, operators, self.given, self.fetches)
+        whole = Routine(block, operators, given, self.fetches)
         _require_inputs(whole)
         self._at_end = Runner(_before_reading(block, self.intake.reads), self.device, self.scope)
         self._build(whole, request)
@@ -59,13 +58,13 @@ class Plan:
     def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
         intake = self.intake
         with self._lock:
+            if intake.fed_state:
+                intake.store_fed_state(feeds[0], self.scope)
             self._prepare()
             try:
                 if watching := timeline.active:
                     began = perf_counter()
                 batches = intake.take(feeds)
-                if intake.fed_state:
-                    self._store_fed_state(batches[0])
                 if not watching:
                     return self._step(batches, as_numpy, merged)
                 watching.add("wait", "get data", began, arrived := perf_counter())
@@ -79,12 +78,6 @@ class Plan:
                 raise
             finally:
                 intake.release()
-
-    def _store_fed_state(self, batch: DeviceBatch) -> None:
-        for name in self.intake.fed_state:
-            value = batch.arrays[self.intake.names.index(name)]
-            (self.scope.find_var(name) or self.scope.var(name)).assign(value, self.device)
-        self._prepare()  # the tensor may have moved
 
     def _prepare(self) -> None:
         self._runner.prepare()
@@ -129,7 +122,8 @@ def _select(request: Request, given: Sequence[str]) -> list[Operator]:
         if not isinstance(operator.op, Read)
         and (request.trains or operator.role is not Role.OPTIMIZE)
     ]
-    return needed_operators(operators, request.fetches, given, lambda o: _writes_state(block, o))
+    final = given if request.prunes else ()
+    return needed_operators(operators, request.fetches, final, lambda o: _writes_state(block, o))
 
 
 def _writes_state(block: Block, operator: Operator) -> bool:

@@ -22,6 +22,7 @@ class Step(NamedTuple):
     needs: tuple[bool, ...]  # whether each output slot is used
     last_uses: tuple[str, ...]  # values to let go of afterwards
     changing: tuple[str, ...]  # inputs that another step updates in place
+    owned: tuple[str, ...]  # outputs that a later step updates in place
     keeps_context: bool  # for its gradient
 
 
@@ -51,6 +52,7 @@ class Routine:
         """The steps, and the values that must exist before the first."""
         differentiated = {o.op.forward for o in operators if isinstance(o.op, Gradient)}
         live = {*self.outputs, *self.state_written}
+        updated: set[str] = set()
         steps = []
         for operator in reversed(operators):
             inputs, outputs = operator.input_arg_names, operator.output_arg_names
@@ -61,11 +63,13 @@ class Routine:
                     needs=tuple(not live.isdisjoint(names) for names in operator.outputs),
                     last_uses=tuple({*inputs, *outputs} - live),
                     changing=tuple(changing),
+                    owned=tuple(updated.intersection(outputs).difference(inputs)),
                     keeps_context=operator in differentiated,
                 )
             )
             live.difference_update(outputs)
             live.update(inputs)
+            updated.update(set(inputs).intersection(outputs, self.state_written))
         return steps[::-1], live
 
     def run(self, machine: Machine, values: dict[str, Array], lods: dict[str, LoD]) -> None:
@@ -145,12 +149,15 @@ class _Frame:
         self._store(step, by_slot(step.operator.op.outputs, gradients))
 
     def _store(self, step: Step, results: list[list[Array]]) -> None:
+        """A kernel may return a view of its input, so copy where an update would reach both."""
         values, xp = self.values, self.machine.xp
         for names, group in zip(step.operator.outputs, results, strict=True):
             for name, value in zip(names, group, strict=False):
                 if not name:
                     continue
-                if not isinstance(value, SparseRows):
+                if name in step.owned:
+                    value = self.dense(value).copy()
+                elif not isinstance(value, SparseRows):
                     for state in step.changing:
                         if xp.may_share_memory(value, values[state]):
                             value = value.copy()

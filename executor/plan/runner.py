@@ -10,6 +10,7 @@ from feedline.executor.devices import Array, Device
 from feedline.executor.plan.recording import Recording
 from feedline.executor.plan.routine import Routine
 from feedline.executor.scope import Scope, StoredTensor
+from feedline.executor.signals import uninterrupted
 from feedline.executor.tape.ir import NotTraceable
 from feedline.program.ops.base import LoD, Shape
 
@@ -63,12 +64,17 @@ class Runner:
                 if tensor.array is not array:
                     break
             else:
-                return
+                if self.scope.parent is None or not self._is_shadowed():
+                    return
         self._recordings.clear()
         self._state = {name: self._stored(name) for name in self.routine.state_read}
         for name in self.routine.state_written:
             self._state[name] = self.scope.find_var(name) or self.scope.var(name)
         self._bound = [(tensor, tensor.array) for tensor in self._state.values()]
+
+    def _is_shadowed(self) -> bool:
+        """Whether the scope now has its own variable for one that was found in a parent."""
+        return any(self.scope.find_var(name) is not found for name, found in self._state.items())
 
     def _stored(self, name: str) -> StoredTensor:
         tensor, var = self.scope.find_var(name), self.routine.block.vars[name]
@@ -88,8 +94,10 @@ class Runner:
         if self._recordable and not lods:
             shapes = tuple([array.shape for array in inputs])
             if recording := self._recordings.get(shapes) or self._record(shapes, inputs):
+                if self.routine.state_written:
+                    return uninterrupted(recording.run, inputs), None
                 return recording.run(inputs), None
-        return self._run_eagerly(inputs, dict(lods or ()))
+        return uninterrupted(self._run_eagerly, inputs, dict(lods or ()))
 
     def _record(self, shapes: Shapes, inputs: Sequence[Array]) -> Recording | None:
         if len(self._sightings) > _MAX_SIGHTINGS:

@@ -40,12 +40,22 @@ class Variable(Arithmetic):
         self.shape = tuple(-1 if size is None or size < 0 else int(size) for size in shape)
         self.numpy_dtype = numpy_dtype(dtype)
         self.lod_level = lod_level
-        self.persistable = persistable
+        self._persistable = persistable
         self.stop_gradient = stop_gradient
         self.is_data = is_data
         self.need_check_feed = need_check_feed  # fluid.data checks what is fed; layers.data doesn't
         self.belong_to_optimizer = belong_to_optimizer
         self.origin = user_origin()
+
+    @property
+    def persistable(self) -> bool:
+        return self._persistable
+
+    @persistable.setter
+    def persistable(self, persistable: bool) -> None:
+        if persistable != self._persistable:
+            self._persistable = persistable
+            self.block.program.version += 1
 
     @property
     def dtype(self) -> VarType:
@@ -81,7 +91,7 @@ class Parameter(Variable):
         learning_rate: float = 1.0,
         regularizer: Any = None,
     ) -> None:
-        super().__init__(block, name, shape, dtype, persistable=True, stop_gradient=not trainable)
+        super().__init__(block, name, shape, dtype, persistable=True)
         if not self.shape or min(self.shape) < 1:
             raise ValueError(
                 f"Parameter {name!r} would have shape {list(self.shape)}, but every size must be "

@@ -32,10 +32,21 @@ def test_a_fetch_of_one_number_works_as_old_scripts_expect(place):
     exe, loss = classifier(place)
     (value,) = exe.run(feed=batch(1), fetch_list=[loss])
     assert float(value) == value[0]
-    assert "%.2f" % (value * 2) == f"{value[0] * 2:.2f}"
+    assert "%.2f" % (value * 2) == f"{value[0] * 2:.2f}" == f"{value * 2:.2f}"
     assert json.dumps(float(np.mean(value))) and type(value.mean()) is np.float32
     assert repr(value).startswith("array([")
     assert type(pickle.loads(pickle.dumps(value))) is np.ndarray
+
+
+def test_a_fetched_tensor_reads_as_old_scripts_expect(place):
+    exe, loss = classifier(place)
+    (tensor,) = exe.run(feed=batch(1), fetch_list=[loss], return_numpy=False)
+    value = np.array(tensor)[0]
+    assert float(tensor) == float(np.asanyarray(tensor)) == np.mean(tensor) == value
+    assert int(tensor) == int(value)
+    assert (tensor._get_dims(), tensor._dtype()) == ([1], loss.dtype)
+    np.array(tensor)[0] = -1
+    assert np.array(tensor, copy=False)[0] == value
 
 
 @pytest.mark.parametrize("bad", [-1, 4])
@@ -135,6 +146,68 @@ def test_a_fed_learning_rate_is_used_and_kept(place):
     exe.run(feed={"rate": np.array([2], "float32")})
     exe.run()
     assert stored("w").item() == -4
+
+
+def test_an_update_does_not_reach_the_variable_that_a_parameter_was_copied_from(place):
+    origin = L.create_global_var([1], 1.0, "float32", persistable=True)
+    w = L.create_parameter([1], "float32")
+    L.assign(origin, w)
+    fluid.optimizer.SGD(0.25).minimize(L.mean(w))
+    exe = fluid.Executor(place)
+    exe.run(fluid.default_startup_program())
+    for _ in range(3):  # eager, then recorded
+        assert exe.run(fetch_list=[origin, w]) == [1, 0.75]
+
+
+def test_ops_overwrite_what_is_fed_unless_they_are_pruned():
+    x = fluid.data("x", [1])
+    middle = L.increment(x) * 2
+    result, exe = middle + 1, fluid.Executor()
+    feed = {"x": np.ones(1, "float32"), middle.name: np.zeros(1, "float32")}
+    assert exe.run(feed=feed, fetch_list=[x, result]) == [2, 5]
+    assert exe.run(feed=feed, fetch_list=[result], use_prune=True) == [1]
+    assert feed["x"] == 1
+
+
+def test_an_array_fed_to_layers_data_keeps_its_shape():
+    doubled = L.data("x", [1]) * 2
+    with pytest.warns(UserWarning, match=r"shape \[3\], which is passed on"):
+        (result,) = fluid.Executor().run(feed={"x": np.arange(3)}, fetch_list=[doubled])
+    np.testing.assert_array_equal(result, np.array([0, 2, 4], "float32"), strict=True)
+
+
+@pytest.mark.parametrize("is_data", [True, False])
+def test_a_persistable_variable_can_get_its_first_value_from_a_feed(place, is_data):
+    block = fluid.default_main_program().global_block()
+    total = L.reduce_sum(block.create_var("x", [None, 1], persistable=True, is_data=is_data))
+    exe = fluid.Executor(place)
+    for rows in (2, 2, 2, 1):
+        assert exe.run(feed={"x": np.ones((rows, 1), "float32")}, fetch_list=[total]) == [rows]
+        assert len(stored("x")) == rows
+
+
+def test_a_variable_can_be_made_persistable_after_a_run():
+    y, exe = L.fill_constant([1], "float32", 3), fluid.Executor()
+    exe.run()
+    y.persistable = True
+    exe.run()
+    assert stored(y.name) == 3
+
+
+def test_any_program_can_fetch_what_the_scope_holds(place):
+    exe, _ = classifier(place)
+    empty = fluid.Program()
+    np.testing.assert_array_equal(exe.run(empty, fetch_list=["w"])[0], stored("w"))
+    assert not list(empty.list_vars())
+
+
+def test_a_child_scope_can_hide_a_variable_that_a_run_has_used():
+    y = L.create_global_var([1], 1.0, "float32", persistable=True, name="a") * 2
+    exe, child = fluid.Executor(), fluid.global_scope().new_scope()
+    exe.run(fluid.default_startup_program())
+    assert exe.run(fetch_list=[y], scope=child) == [2]
+    child.var("a").get_tensor().set(np.array([5], "float32"), fluid.CPUPlace())
+    assert exe.run(fetch_list=[y], scope=child) == [10]
 
 
 def test_threads_may_share_a_program():
