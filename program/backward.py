@@ -123,7 +123,8 @@ class _Backward:
 
     def _wants_gradient(self, name: str) -> bool:
         var = self.block.vars[name]
-        return var.numpy_dtype.kind == "f" and not var.stop_gradient and name not in self.excluded
+        frozen = var.stop_gradient or (isinstance(var, Parameter) and not var.trainable)
+        return var.numpy_dtype.kind == "f" and not frozen and name not in self.excluded
 
     def _draft(
         self, op: Op, inputs: list[list[str]], of: list[list[str]], source: Operator

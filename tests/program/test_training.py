@@ -128,3 +128,12 @@ def test_a_network_that_is_built_twice_under_the_same_names_gets_true_gradients(
     ((_, grad),) = fluid.backward.append_backward(critic(real) + critic(fake))
     (slope,) = run(grad, real=np.float32([[1]]), fake=np.float32([[3]]))
     np.testing.assert_allclose(slope, [[np.cosh(0.5) ** -2 + 3 * np.cosh(1.5) ** -2]], rtol=1e-5)
+
+
+def test_a_frozen_parameter_trains_once_it_is_made_trainable():
+    attr = fluid.ParamAttr("w", fluid.initializer.Constant(3), trainable=False)
+    weight = L.create_parameter([1], "float32", attr=attr)
+    weight.trainable = True
+    optimizer.SGD(1.0).minimize(weight * 2)
+    run()
+    assert value_of("w") == [1]
