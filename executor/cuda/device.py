@@ -43,8 +43,14 @@ class CudaDevice:
 
     @contextmanager
     def active(self, stream: Stream = None) -> Iterator[None]:
-        with self.xp.cuda.Device(self.id), self.stream if stream is None else stream:
-            yield
+        cuda = self.xp.cuda
+        with cuda.Device(self.id):
+            before = cuda.get_current_stream(self.id)
+            try:
+                with self.stream if stream is None else stream:
+                    yield
+            finally:
+                before.use()  # leaving a stream's block forgets one that was chosen with use()
 
     def upload(self, host: NDArray[Any]) -> Array:
         with self.active():

@@ -18,7 +18,7 @@ from feedline.reader.nest import map_leaves
 
 State = dict[str, Any]
 
-_DLPACK_CPU = 1
+_DLPACK_HOST = 1, 3  # pageable and pinned memory
 _PER_THREAD_STREAM = 2
 
 
@@ -77,9 +77,12 @@ class DevicePrefetcher:
     def __next__(self) -> Any:
         if self._closed:
             raise StopIteration
+        epoch = self._epoch or self._start()
         try:
-            batch, slot, self._state = (self._epoch or self._start()).take(self._timeout)
+            batch, slot, self._state = epoch.take(self._timeout)
         except EOFException:
+            if epoch.channel.failed:  # the source's own, which must not pass for its end
+                raise
             raise StopIteration from None
         if slot is None or self._buffer is None:
             return batch
@@ -158,7 +161,7 @@ def _split(batch: Any) -> tuple[Any, list[Any]]:
 
     def set_aside(leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray):
-            on_host = hasattr(leaf, "__dlpack__") and leaf.__dlpack_device__()[0] == _DLPACK_CPU
+            on_host = hasattr(leaf, "__dlpack__") and leaf.__dlpack_device__()[0] in _DLPACK_HOST
             if not on_host:
                 return leaf
         elif leaf.dtype.kind not in "biufc":

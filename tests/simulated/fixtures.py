@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from feedline.executor.cuda.device import open_cuda_device
 from feedline.executor.cuda.runtime import require_devices
 
 
@@ -18,6 +19,18 @@ class RealMachine:
 
     def recording(self):
         pytest.skip("only the simulated device logs its operations")
+
+
+@contextmanager
+def real_devices():
+    """As on the simulation, a test gets streams and pinned pools that no other has used."""
+    machine = RealMachine()
+    import cupy
+
+    open_cuda_device.cache_clear()
+    yield machine
+    for number in range(machine.device_count):
+        cupy.cuda.Device(number).synchronize()  # a kernel's fault fails the test that launched it
 
 
 @contextmanager
@@ -37,8 +50,5 @@ def cuda():
     `cuda.device_count` is how many there are, and `with cuda.recording() as log` collects the
     operations issued in the block. Import `cupy` inside the test.
     """
-    if use_real_gpu():
-        yield RealMachine()
-    else:
-        with checked_simulation() as machine:
-            yield machine
+    with real_devices() if use_real_gpu() else checked_simulation() as machine:
+        yield machine

@@ -33,8 +33,8 @@ def current_device():
 
 @like("cupy.cuda.get_current_stream")
 def get_current_stream(device_id=-1):
-    entered = thread_stack(current_device() if device_id == -1 else device_id)
-    return entered[-1] if entered else Stream.null
+    in_use = thread_stack(("in use", current_device() if device_id == -1 else device_id))
+    return in_use[0] if in_use else Stream.null
 
 
 def current_timeline():
@@ -137,14 +137,21 @@ class Stream:
     def _timeline(self):
         return self._own if self.ptr else timeline_at(0)
 
-    def __enter__(self):
+    def use(self):
         if self.device_id not in (-1, current_device()):
             raise RuntimeError(f"This stream was not created on device {current_device()}")
-        thread_stack(current_device()).append(self)
+        thread_stack(("in use", current_device()))[:] = [self]
+        return self
+
+    def __enter__(self):
+        thread_stack(current_device()).append(self.use())
         return self
 
     def __exit__(self, *error):
-        thread_stack(current_device()).pop()
+        """As in CuPy, the stream of the enclosing block comes back, whatever `use` had chosen."""
+        entered = thread_stack(current_device())
+        entered.pop()
+        thread_stack(("in use", current_device()))[:] = entered[-1:]
 
     def record(self, event=None):
         event = event or Event(block=False, disable_timing=True)

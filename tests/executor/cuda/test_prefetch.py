@@ -8,6 +8,7 @@ import pytest
 
 from feedline.executor.cuda.prefetch import prefetch_to_device
 from feedline.executor.places import CPUPlace, CUDAPlace
+from feedline.reader.engine.errors import EOFException
 from tests.executor.cuda.support import open_devices
 
 GPU = CUDAPlace(0)
@@ -48,8 +49,10 @@ def test_nests_keep_their_shape_and_other_leaves_pass_through(cuda):
     assert got["rest"][4].get().shape == (0, 2)
 
 
-def test_cpu_tensors_are_uploaded_too(cuda):
+@pytest.mark.parametrize("pinned", [False, True])
+def test_cpu_tensors_are_uploaded_too(cuda, pinned, monkeypatch):
     torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda _: pinned)
     (got,) = prefetch_to_device([torch.arange(3)], GPU)
     assert got.get().tolist() == [0, 1, 2]
 
@@ -78,6 +81,18 @@ def test_batches_may_be_dropped_under_kernels_queued_on_the_named_stream(cuda, n
         with device.active():
             totals.append(batch.sum())
     assert [device.download(total) for total in totals] == list(range(20))
+
+
+def test_a_stream_chosen_with_use_stays_current(cuda):
+    import cupy
+
+    stream = cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        totals = [batch.sum() for batch in prefetch_to_device(np.arange(6.0)[:, None], GPU)]
+        assert cupy.cuda.get_current_stream() is stream
+        assert [total.item() for total in totals] == list(range(6))
+    finally:
+        cupy.cuda.Stream.null.use()
 
 
 def test_dlpack_orders_the_importers_stream_after_the_upload(cuda):
@@ -116,6 +131,15 @@ def test_an_error_comes_behind_the_good_batches(cuda):
     assert [next(batches).item(), next(batches).item()] == [3, 6]
     with pytest.raises(ZeroDivisionError):
         next(batches)
+
+
+def test_a_readers_end_inside_the_source_is_not_the_end_of_the_loop():
+    def source():
+        yield 1
+        raise EOFException
+
+    with pytest.raises(EOFException):
+        list(prefetch_to_device(source(), CPUPlace()))
 
 
 def test_leaving_the_loop_closes_the_source(cuda):
