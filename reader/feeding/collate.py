@@ -53,13 +53,15 @@ class Collator:
             slot = column.slot
             try:
                 array = column.copy(value, self.pool)
-                if array.shape[:1] == (0,) and not slot.lod_level:
-                    raise Misfit("found an empty batch. Leave it out in the source.")
                 lods.append(lod_of(slot, value, len(array) if array.ndim else 0))
             except Misfit as misfit:
                 raise self._error(number, misfit.row, f"slot {slot}: {misfit}") from None
             arrays.append(array)
-        return HostBatch(arrays, lods if any(lods) else None)
+        if any(lods):
+            return HostBatch(arrays, lods)
+        if all(array.shape[:1] == (0,) for array in arrays):
+            raise self._error(number, None, _EMPTY)
+        return HostBatch(arrays)
 
     def from_either(self, batch: Any, number: int | None = None) -> HostBatch:
         """For a Pipeline or DataLoader, whose stacked fields must never be read as samples."""
@@ -75,7 +77,7 @@ class Collator:
                 raise self._error(number, None, f"{found} {_SAMPLE_LIST_HINT}")
             samples = list(samples)
         if not samples:
-            raise self._error(number, None, "the batch is empty. Leave it out in the source.")
+            raise self._error(number, None, _EMPTY)
         if type(samples[0]) in (tuple, list):
             try:
                 fields = list(zip(*samples, strict=True))
@@ -113,6 +115,7 @@ class Collator:
         return ValueError(f"{self.name}{where}: {problem}")
 
 
+_EMPTY = "the batch is empty. Leave it out in the source."
 _SAMPLE_LIST_HINT = (
     "Each batch must be a list of tuples, as paddle.batch makes. A source of ready-made arrays "
     "goes to decorate_batch_generator or set_batch_generator."

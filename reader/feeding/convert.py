@@ -89,6 +89,8 @@ def _matches(declared: Shape, found: Shape) -> bool:
 def fit_shape(slot: Slot, found: Shape, from_samples: bool) -> Shape:
     """The shape that a batch of shape `found` takes. As in Fluid, only another rank is reshaped."""
     declared = slot.shape
+    if from_samples and slot.may_omit_batch and math.prod(found[1:]) == math.prod(declared):
+        return found if len(found) == len(declared) + 1 else (found[0], *declared)
     if not declared or _matches(declared, found):
         return found
     can_reshape = len(found) != len(declared) and sum(size < 0 for size in declared) <= 1
@@ -128,9 +130,10 @@ def lod_of(slot: Slot, value: Any, rows: int) -> LoD:
     """The offsets that `value` carries if it is a LoDTensor, checked against its `rows`."""
     lod: LoD = tuple(map(tuple, value.lod())) if hasattr(value, "lod") else ()
     if slot.strict and slot.lod_level and len(lod) != slot.lod_level:
-        raise Misfit(
-            f"found {len(lod)} levels of sequence lengths. Give it a tensor from "
-            "fluid.create_lod_tensor, or feed the reader with samples."
+        slot.warn_once(
+            "lod",
+            f"was given {len(lod)} levels of sequence lengths. For sequence layers, give it a "
+            "tensor from fluid.create_lod_tensor, or feed the reader with samples.",
         )
     for offsets in reversed(lod):
         if offsets[:1] != (0,) or offsets[-1] != rows or any(a > b for a, b in pairwise(offsets)):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from feedline.reader.decorators import Creator, as_function
 from feedline.reader.engine.buffers import BufferPool
@@ -63,6 +63,10 @@ class FeedReader:
         self._warned_of_tail = False
         self._timings = Timings()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A source that goes to a worker may refer to its own reader. It gets an idle one."""
+        return partial(FeedReader, name=self.name), (self.slots, self.capacity)
+
     @property
     def pool(self) -> BufferPool:
         """Where collation gets its memory."""
@@ -82,6 +86,8 @@ class FeedReader:
 
     def set_samples(self, creator: Creator, batch_size: int, drop_last: bool) -> None:
         """From the next epoch on, read single samples."""
+        if isinstance(batch_size, float) and batch_size % 1 == 0:  # as in `total / places`
+            batch_size = int(batch_size)
         size = check_capacity(batch_size, "batch_size")
         self._set_source(creator, batch_size=size, drop_last=drop_last)
 
@@ -118,7 +124,7 @@ class FeedReader:
         from feedline.reader.feeding.remote import Remote
 
         self._remote = self._remote or Remote(self.slots, self._label)
-        return partial(self._remote.batches, current)
+        return self._remote.producer(current)
 
     def reset(self) -> None:
         """Drop the epoch, wherever it is. Harmless if there is none."""

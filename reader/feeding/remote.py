@@ -1,12 +1,11 @@
 """A reader's source and collation, run in a worker process."""
 
 import random
-import threading
 import warnings
-import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -16,11 +15,10 @@ from feedline.reader.engine.cancellation import relying_on
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, Slot, SlotWarning, State
 from feedline.reader.feeding.sources import Pass, Source
-from feedline.reader.workers import ProcessPool
+from feedline.reader.workers import ProcessPool, Reserve
 
-# After a whole epoch the process waits this long for the next. Beside a longer pause, starting a
-# new one costs little, and a script that has finished reading is not left with a child.
-LINGER_SECONDS = 2.0
+Seeds = tuple[int, int]  # for `random` and `np.random`
+
 _REQUESTS_AHEAD = 2
 
 
@@ -36,13 +34,16 @@ class Remote:
 
     def __init__(self, slots: Sequence[Slot], name: str) -> None:
         self._slots, self._name = slots, name
-        self._idle: list[tuple[ProcessPool, threading.Timer]] = []
-        weakref.finalize(self, _dismiss, self._idle)
+        self._reserve = Reserve()
 
-    def batches(self, current: Pass) -> Iterator[HostBatch]:
-        pool = self._pool_for(
-            _NextBatch(current.source, current.hand_over(), self._slots, self._name)
-        )
+    def producer(self, current: Pass) -> Callable[[], Iterator[HostBatch]]:
+        # Seeds drawn on the script's own thread make each epoch differ, and a seeded script repeat.
+        seeds = random.getrandbits(32), int(np.random.randint(2**31))
+        return partial(self._batches, current, seeds)
+
+    def _batches(self, current: Pass, seeds: Seeds) -> Iterator[HostBatch]:
+        task = _NextBatch(current.source, current.hand_over(), seeds, self._slots, self._name)
+        pool = self._reserve.borrow(task, 1, self._name)
         # Whoever pops the pool decides its fate: this thread at the end, or one that cancels.
         busy = [pool]
         with relying_on(partial(_close, busy), partial(pool.stack, 0)):
@@ -53,26 +54,7 @@ class Remote:
                         slot.warn_once(topic, message)
                 yield batch
             with suppress(IndexError):
-                self._linger(busy.pop())
-
-    def _pool_for(self, task: "_NextBatch") -> ProcessPool:
-        pool = _claim(self._idle)
-        if pool is not None:
-            try:
-                if pool.settle(0):  # it may have been killed while idle
-                    pool.load(task)
-                    return pool
-            except BaseException:
-                pool.close()
-                raise
-            pool.close()
-        return ProcessPool(task, 1, self._name)
-
-    def _linger(self, pool: ProcessPool) -> None:
-        timer = threading.Timer(LINGER_SECONDS, _dismiss, [self._idle])
-        timer.daemon = True
-        self._idle.append((pool, timer))
-        timer.start()
+                self._reserve.give_back(busy.pop())
 
 
 def _reports(pool: ProcessPool) -> Iterator[_Report]:
@@ -86,44 +68,32 @@ def _reports(pool: ProcessPool) -> Iterator[_Report]:
         pool.result(ticket)
 
 
-def _claim(idle: list[tuple[ProcessPool, threading.Timer]]) -> ProcessPool | None:
-    try:
-        pool, timer = idle.pop()
-    except IndexError:
-        return None
-    timer.cancel()
-    return pool
-
-
-def _dismiss(idle: list[tuple[ProcessPool, threading.Timer]]) -> None:
-    if (pool := _claim(idle)) is not None:
-        pool.close()
-
-
 def _close(busy: list[ProcessPool]) -> None:
     with suppress(IndexError):
         busy.pop().close()
 
 
+@dataclass
 class _NextBatch:
     """Made in the parent and called in the worker, once for each batch. None marks the end."""
 
-    def __init__(self, source: Source, state: State | None, slots: Sequence[Slot], name: str):
-        self._source, self._state, self._slots, self._name = source, state, slots, name
-        self._seed = random.getrandbits(32), np.random.randint(2**31)
-        self._reports: Iterator[_Report] | None = None
+    source: Source
+    state: State | None
+    seeds: Seeds
+    slots: Sequence[Slot]
+    name: str
+    _reports: Iterator[_Report] | None = None
 
     def __call__(self) -> _Report | None:
         self._reports = self._reports or self._read()
         return next(self._reports, None)
 
     def _read(self) -> Iterator[_Report]:
-        # Seeds drawn in the parent make each epoch differ, and a seeded script repeat.
-        random.seed(self._seed[0])
-        np.random.seed(self._seed[1])
+        random.seed(self.seeds[0])
+        np.random.seed(self.seeds[1])
         warnings.simplefilter("ignore", SlotWarning)  # the parent gives them, once for all epochs
-        current = Pass(self._source, self._state)
+        current = Pass(self.source, self.state)
         timings = current.timings
-        for batch in current.batches(Collator(self._slots, self._name)):
-            warned = [slot.warned for slot in self._slots]
+        for batch in current.batches(Collator(self.slots, self.name)):
+            warned = [slot.warned for slot in self.slots]
             yield _Report(batch, warned, timings.source, timings.collation)

@@ -1,19 +1,23 @@
 """What `py_reader`, `PyReader` and `DataLoader.from_generator` have in common."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from feedline.program.graph import Program, Variable, default_main_program
 from feedline.reader.feeding import FeedReader, Slot
-from feedline.reader.feeding.slots import State
+from feedline.reader.feeding.slots import Shape, State
 from feedline.reader.telemetry.stats import Stats
 from feedline.unsupported import unsupported_names
 
-FeedList = Sequence[Variable | str]
+FeedList = Iterable[Variable | str]
 
 
 def variables_of(feed_list: FeedList | None, program: Program | None = None) -> list[Variable]:
-    if not isinstance(feed_list, list | tuple) or not feed_list:
+    if (
+        not isinstance(feed_list, Iterable)
+        or isinstance(feed_list, Variable | str)
+        or not feed_list
+    ):
         raise TypeError(f"feed_list must be a list of one or more variables, not {feed_list!r}.")
     block = (program or default_main_program()).global_block()
     variables = [block.var(each) if isinstance(each, str) else each for each in feed_list]
@@ -26,7 +30,15 @@ def variables_of(feed_list: FeedList | None, program: Program | None = None) -> 
 
 
 def slots_of(variables: Sequence[Variable]) -> list[Slot]:
-    return [Slot(v.name, v.shape, v.numpy_dtype, v.lod_level, v.need_check_feed) for v in variables]
+    return [
+        Slot(v.name, _batch_shape(v), v.numpy_dtype, v.lod_level, v.need_check_feed)
+        for v in variables
+    ]
+
+
+def _batch_shape(var: Variable) -> Shape:
+    """Sequences have as many rows as they have, whatever first size was declared."""
+    return (-1, *var.shape[1:]) if var.lod_level and var.need_check_feed else var.shape
 
 
 class Queue:

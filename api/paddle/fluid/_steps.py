@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any, Self
 
 from feedline.executor.devices import Array, open_device
@@ -142,8 +143,10 @@ def _upload_ahead(rounds: Iterator[_Round], index: int, device: Any) -> Iterator
     def with_arrays(each: _Round) -> tuple[_Round, Sequence[Array]]:
         return each, each.batches[index].arrays if index < len(each.batches) else ()
 
-    for each, arrays in prefetch_to_device(
-        map(with_arrays, rounds), device.place, stream=device.stream
-    ):
+    def noted(each: _Round, arrays: Sequence[Array]) -> _Round:
         each.uploaded.append(arrays)
-        yield each
+        return each
+
+    # Not a generator, which an error or Ctrl-C would end for good, and with it the epoch.
+    uploads = prefetch_to_device(map(with_arrays, rounds), device.place, stream=device.stream)
+    return starmap(noted, uploads)

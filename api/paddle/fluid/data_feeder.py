@@ -22,9 +22,13 @@ class DataFeeder:
     """Converts lists of samples for `Executor.run`, which uploads them to its own place."""
 
     def __init__(self, feed_list: FeedList, place: Place, program: Program | None = None) -> None:
-        self._collator = Collator(slots_of(variables_of(feed_list, program)), "DataFeeder")
+        variables = variables_of(feed_list, program)
+        self._collator = Collator(slots_of(variables), "DataFeeder")
         self._warned_of_tail = False
-        self.feed_names = [slot.name for slot in self._collator.slots]
+        self.feed_names = [var.name for var in variables]
+        self.feed_shapes = [var.shape for var in variables]
+        self.feed_dtypes = [var.dtype for var in variables]
+        self.feed_lod_level = [var.lod_level for var in variables]
         self.place = place
 
     def feed(self, iterable: Iterable[Any]) -> Feed:

@@ -1,5 +1,6 @@
 """`fluid.io.DataLoader.from_generator` and `fluid.io.PyReader`."""
 
+import weakref
 from collections.abc import Sequence
 from typing import NoReturn, Self
 
@@ -49,7 +50,9 @@ class GeneratorLoader(ReaderFront):
         self.iterable = iterable
         self._return_list = return_list
         self._places: list[Place] = []
-        self._steps: Steps | None = None
+        # Held weakly, so that an abandoned loop ends its epoch, until `next(loader)` adopts it.
+        self._latest: weakref.ref[Steps] | None = None
+        self._adopted: Steps | None = None
         if not iterable:
             append_read(self.feed_reader, variables, first=True)
 
@@ -73,6 +76,10 @@ class GeneratorLoader(ReaderFront):
         self.feed_reader.set_batches(reader)
         return self
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy in a worker process has no loop open."""
+        return vars(self) | {"_latest": None, "_adopted": None}
+
     def __call__(self) -> Self:
         return self
 
@@ -84,14 +91,14 @@ class GeneratorLoader(ReaderFront):
                 "Use start() and reset(), or `for step in loader.epoch()`."
             )
         self.feed_reader.check_has_source()
-        self._steps = None
-        return Steps(self.feed_reader, self._places, self._return_list)
+        steps = Steps(self.feed_reader, self._places, self._return_list)
+        self._latest, self._adopted = weakref.ref(steps), None
+        return steps
 
     def __next__(self) -> Step:
         """In Fluid a loader is its own iterator."""
-        if self._steps is None:
-            self._steps = iter(self)
-        return next(self._steps)
+        self._adopted = (self._latest() if self._latest else None) or iter(self)
+        return next(self._adopted)
 
     next = __next__
 

@@ -123,9 +123,8 @@ def test_a_malformed_sample_list(samples, message):
     [
         (((-1, 2), "int64"), [np.ones(4)], r"batch of shape \[-1, 2\], found shape \[4\]"),
         (((-1, 1), "int64"), [np.array([1, NAN])], "sample 1: .* found NaN"),
-        (((-1, 1), "int64"), [np.ones((0, 1))], "empty batch"),
+        (((-1, 1), "int64"), [np.ones((0, 1))], "the batch is empty"),
         (((-1, 1), "int64"), [[1], [2]], "goes to decorate_sample_list_generator"),
-        (((-1, 1), "int64", 1), [np.ones((2, 1))], "create_lod_tensor"),
         (((-1, 1), "int64", 1), [Sequences([[1], [2]], [[0, 3]])], "from 0 to 2"),
     ],
 )
@@ -146,6 +145,16 @@ def test_sizes_that_fluid_does_not_check_pass_with_a_warning():
     with pytest.warns(UserWarning, match="passed on as it is"):
         batch = column(((-1, 2), "float32"), [[1, 2, 3]], strict=False)
     assert batch.arrays[0].shape == (1, 3)
+
+
+def test_an_array_without_its_declared_lod_passes_with_a_warning():
+    with pytest.warns(UserWarning, match="0 levels .*create_lod_tensor"):
+        assert collator(((-1, 1), "int64", 1)).from_arrays([np.ones((2, 1))]).lods is None
+
+
+def test_one_field_of_a_batch_may_have_no_rows():
+    batch = collator(*[((-1, 1), "int64")] * 2).from_arrays([np.ones((2, 1)), np.ones((0, 1))])
+    assert list(map(len, batch.arrays)) == [2, 0]
 
 
 def test_a_sample_may_be_a_stack_of_rows():

@@ -50,10 +50,7 @@ def py_reader(
             f"py_reader got {len(shapes)} shapes, {len(dtypes)} dtypes and {len(levels)} "
             "lod_levels. Give one of each for every slot."
         )
-    slots = [
-        Slot(str(index), _sizes(shape), numpy_dtype(dtype), level, strict=False)
-        for index, (shape, dtype, level) in enumerate(zip(shapes, dtypes, levels, strict=True))
-    ]
+    slots = list(map(_slot, range(len(shapes)), shapes, dtypes, levels))
     return _reader(slots, capacity, name, use_double_buffer, drop_last, use_multiprocess, timeout)
 
 
@@ -111,10 +108,14 @@ def _reader(
     )
 
 
-def _sizes(shape: Sizes) -> tuple[int, ...]:
+def _slot(index: int, shape: Sizes, dtype: DTypeLike, lod_level: int) -> Slot:
     if not isinstance(shape, list | tuple):
         raise TypeError(f"shapes takes a list for each slot, as in [[-1, 784]], not {shape!r}.")
-    return tuple(-1 if size is None or size < 0 else int(size) for size in shape)
+    sizes = tuple(-1 if size is None or size < 0 else int(size) for size in shape)
+    fixed = -1 not in sizes
+    return Slot(
+        str(index), sizes, numpy_dtype(dtype), lod_level, strict=False, may_omit_batch=fixed
+    )
 
 
 def _feed_reader(reader: Reader, caller: str) -> FeedReader:

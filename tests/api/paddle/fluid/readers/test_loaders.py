@@ -9,7 +9,7 @@ import pytest
 
 import feedline
 from feedline import fluid
-from feedline.reader.feeding import remote
+from feedline.reader.workers import reserve
 from tests.api.paddle.fluid.readers.programs import Echo, make_loader, numbers, values
 from tests.leaks import eventually, no_leaks
 
@@ -62,6 +62,17 @@ def test_a_source_error_comes_after_the_good_steps(places):
             next(steps)
 
 
+def test_a_failed_upload_never_passes_for_the_end(cuda, monkeypatch):
+    def out_of_memory(*args):
+        raise MemoryError
+
+    monkeypatch.setattr("cupy.empty", out_of_memory)
+    steps = iter(make_loader().set_batch_generator(numbers(3), fluid.CUDAPlace(0)))
+    for _ in range(2):
+        with pytest.raises(MemoryError):
+            next(steps)
+
+
 def test_abandoned_loops_leave_nothing_behind(places):
     loader = make_loader().set_batch_generator(numbers(10**9), places)
     with no_leaks():
@@ -75,6 +86,41 @@ def test_dropping_a_running_loader_stops_it():
         loader = make_loader().set_batch_generator(numbers(10**9), fluid.CPUPlace())
         assert [values(next(loader)), values(loader.next())] == [[0], [1]]
         del loader
+
+
+def test_next_on_the_loader_goes_on_with_the_open_loop():
+    loader = make_loader().set_batch_generator(numbers(3), fluid.CPUPlace())
+    steps = iter(loader)
+    assert [values(next(each)) for each in (steps, loader, steps)] == [[0], [1], [2]]
+
+
+def test_a_batch_size_may_come_from_a_division():
+    loader = make_loader().set_sample_generator([(0,), (1,)], 4 / 2, places=fluid.CPUPlace())
+    assert [values(step) for step in loader] == [[0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "lod_level", "sample", "collated"),
+    [
+        ([3], 0, [1, 2, 3], [2, 3]),
+        ([1, 2, 2], 0, [1, 2, 3, 4], [2, 1, 2, 2]),
+        ([1], 1, [1, 2, 3], [6, 1]),
+        ([2, 3], 0, [1, 2, 3], [2, 3]),
+    ],
+)
+def test_a_fixed_py_reader_shape_is_a_samples_or_a_batchs(shape, lod_level, sample, collated):
+    reader = fluid.layers.py_reader(2, [shape], ["int64"], [lod_level])
+    reader.decorate_paddle_reader([[(sample,)] * 2])
+    x = fluid.layers.read_file(reader)
+    reader.start()
+    assert fluid.Executor().run(fetch_list=[x], return_numpy=False)[0].shape() == collated
+
+
+def test_data_feeder_takes_any_collection_and_any_number_of_sequence_rows():
+    inputs = {"words": fluid.data("words", [1], "int64", lod_level=1)}
+    feeder = fluid.DataFeeder(inputs.values(), fluid.CPUPlace())
+    assert (feeder.feed_shapes, feeder.feed_lod_level) == ([(1,)], [1])
+    assert feeder.feed([([1, 2, 3],), ([4],)])["words"].lod() == [[0, 3, 4]]
 
 
 def test_an_older_loop_cannot_take_from_or_end_a_newer_one():
@@ -120,21 +166,46 @@ def test_a_worker_process_runs_closures_with_fresh_randomness():
     assert pid != os.getpid() and seen == offset and first != second
 
 
+def test_a_workers_source_may_be_a_method_of_the_loaders_owner():
+    class Data:
+        def __init__(self):
+            self.x = fluid.data("x", [None, 1], "int64")
+            self.loader = fluid.io.DataLoader.from_generator([self.x], 2, use_multiprocess=True)
+            self.loader.set_batch_generator(self.batches, fluid.CPUPlace())
+
+        def batches(self):
+            yield [[7]]
+
+    assert [values(step) for step in Data().loader] == [[7]]
+
+
+def test_a_workers_seeds_are_drawn_before_start_returns():
+    echo = Echo(lambda: [[[np.random.randint(2**60)]]], use_multiprocess=True)
+    runs = []
+    for draws_after_start in (0, 1000):
+        np.random.seed(0)
+        echo.reader.start()
+        np.random.random(draws_after_start)
+        runs.append(echo.rest())
+        echo.reader.reset()
+    assert runs[0] == runs[1]
+
+
 def test_a_worker_serves_the_next_epoch_with_its_new_source_and_then_leaves(monkeypatch):
     echo = Echo(lambda: [[[os.getpid(), 1]]], use_multiprocess=True)
     with no_leaks():
-        monkeypatch.setattr(remote, "LINGER_SECONDS", 60)
+        monkeypatch.setattr(reserve, "LINGER_SECONDS", 60)
         pid, _ = echo.epoch()
         echo.reader.decorate_tensor_provider(lambda: [[[os.getpid(), 2]]])
         assert echo.epoch() == [pid, 2]
         os.kill(pid, signal.SIGKILL)
         assert eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
-        monkeypatch.setattr(remote, "LINGER_SECONDS", 0.01)
+        monkeypatch.setattr(reserve, "LINGER_SECONDS", 0.01)
         assert echo.epoch()[0] != pid
 
 
 def test_dropping_a_loader_ends_its_idle_worker(monkeypatch):
-    monkeypatch.setattr(remote, "LINGER_SECONDS", 60)
+    monkeypatch.setattr(reserve, "LINGER_SECONDS", 60)
     with no_leaks():
         loader = make_loader(use_multiprocess=True).set_batch_generator([[[1]]], fluid.CPUPlace())
         assert [values(step) for step in loader] == [[1]]
