@@ -54,15 +54,12 @@ class _Footprints:
     def _ranges(self, task: Instruction) -> list[tuple[int, int, bool]]:
         if task.out is None:  # a check: nothing may start before it has passed
             return [(0, 2**62, True)]
-        return [
-            (
-                self._address(view.buffer) + view.extent[0],
-                self._address(view.buffer) + view.extent[1],
-                writes,
-            )
-            for views, writes in ((task.reads, False), (task.writes, True))
-            for view in views
-        ]
+        ranges = []
+        for views, writes in ((task.reads, False), (task.writes, True)):
+            for view in views:
+                start, (low, high) = self._address(view.buffer), view.extent
+                ranges.append((start + low, start + high, writes))
+        return ranges
 
     def add(self, task: Instruction, lane: int, position: int) -> None:
         for touched in self._ranges(task):
@@ -85,13 +82,11 @@ class _Board:
     def __init__(self, lanes: int, footprints: _Footprints) -> None:
         self._footprints = footprints
         self.blockers = footprints.conflicts
-        self._tasks: list[list[Lane]] = [
-            [] for _ in range(lanes)
-        ]  # each with its waits and signals
+        # For each lane: its tasks, each with its waits and signals; when they end; and the last
+        # task of every other lane that it has waited for.
+        self._tasks: list[list[Lane]] = [[] for _ in range(lanes)]
         self._ends: list[list[float]] = [[] for _ in range(lanes)]
-        self._seen = [
-            [-1] * lanes for _ in range(lanes)
-        ]  # the last task of each that was waited for
+        self._seen = [[-1] * lanes for _ in range(lanes)]
 
     def _pending(self, lane: int, after: dict[int, int]) -> dict[int, int]:
         return {o: at for o, at in after.items() if o != lane and at > self._seen[lane][o]}

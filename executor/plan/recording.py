@@ -26,22 +26,26 @@ class Recording:
         if lods:
             raise NotTraceable("a kernel makes sequences")
 
-        self.outputs = [empty(values[name].shape, values[name].dtype) for name in routine.outputs]
-        for name, array in zip(routine.outputs, self.outputs, strict=True):
+        def kept(name: str) -> Array:
+            array = empty(values[name].shape, values[name].dtype)
             recorder.existing(array)[...] = values[name]
-        for name in routine.state_written:
+            return array
+
+        self.outputs = list(map(kept, routine.outputs))
+        self.resized = {name: kept(name) for name in routine.state_resized}
+        for name in filter(stored.__contains__, routine.state_written):
             if (values[name].shape, values[name].dtype) != (stored[name].shape, stored[name].dtype):
                 raise NotTraceable(f"{name} changes its shape or dtype")
             stored[name][...] = values[name]
 
-        self.tape = simplify(recorder.instructions)
-        used = set(self.tape.buffers())
+        tape = simplify(recorder.instructions)
+        used = set(tape.buffers())
         self._slots = [
             (i, device.filler(s.view.buffer.array))
             for i, s in enumerate(slots)
             if s.view.buffer in used
         ]
-        self._replay = device.link(self.tape)
+        self._replay = device.link(tape)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         for position, fill in self._slots:

@@ -44,6 +44,11 @@ class Routine:
         self.inputs = tuple(name for name in given if name in required)
         self.state_read = tuple(sorted(filter(self._is_state, required.difference(given))))
         self.missing = sorted(required.difference(given, self.state_read))
+        self.state_resized = tuple(  # results that are kept in the scope, a row for each sample
+            name
+            for name in self.state_written
+            if name not in self.state_read and -1 in block.vars[name].shape
+        )
 
     def _is_state(self, name: str) -> bool:
         return name in self.block.vars and self.block.vars[name].persistable

@@ -70,7 +70,11 @@ class Runner:
         self._state = {name: self._stored(name) for name in self.routine.state_read}
         for name in self.routine.state_written:
             self._state[name] = self.scope.find_var(name) or self.scope.var(name)
-        self._bound = [(tensor, tensor.array) for tensor in self._state.values()]
+        self._bound = [(tensor, tensor.array) for tensor in self._lasting_state().values()]
+
+    def _lasting_state(self) -> dict[str, StoredTensor]:
+        resized = self.routine.state_resized
+        return {name: tensor for name, tensor in self._state.items() if name not in resized}
 
     def _is_shadowed(self) -> bool:
         """Whether the scope now has its own variable for one that was found in a parent."""
@@ -95,16 +99,23 @@ class Runner:
             shapes = tuple([array.shape for array in inputs])
             if recording := self._recordings.get(shapes) or self._record(shapes, inputs):
                 if self.routine.state_written:
-                    return uninterrupted(recording.run, inputs), None
+                    return uninterrupted(self._replay_into_scope, recording, inputs), None
                 return recording.run(inputs), None
         return uninterrupted(self._run_eagerly, inputs, dict(lods or ()))
+
+    def _replay_into_scope(self, recording: Recording, inputs: Sequence[Array]) -> list[Array]:
+        outputs = recording.run(inputs)
+        for name, array in recording.resized.items():
+            self._state[name].assign(array, self.device)
+        return outputs
 
     def _record(self, shapes: Shapes, inputs: Sequence[Array]) -> Recording | None:
         if len(self._sightings) > _MAX_SIGHTINGS:
             self._sightings.clear()
         seen = self._sightings[shapes] = self._sightings.get(shapes, 0) + 1
-        state = {name: t.array for name, t in self._state.items() if t.device is self.device}
-        if seen <= self._patience or any(state.get(name) is None for name in self._state):
+        lasting = self._lasting_state()
+        state = {name: t.array for name, t in lasting.items() if t.device is self.device}
+        if seen <= self._patience or any(state.get(name) is None for name in lasting):
             return None
         if len(self._recordings) == _MAX_RECORDINGS:
             del self._recordings[next(iter(self._recordings))]

@@ -78,11 +78,9 @@ class View(NamedTuple):
 
     def same_layout(self, other: "View") -> bool:
         """Whether equal indices fall at equal offsets in the two buffers."""
-        return (self.offset, self.shape, self.dtype) == (
-            other.offset,
-            other.shape,
-            other.dtype,
-        ) and all(
+        if (self.offset, self.shape, self.dtype) != (other.offset, other.shape, other.dtype):
+            return False
+        return all(
             size == 1 or ours == theirs
             for size, ours, theirs in zip(self.shape, self.strides, other.strides, strict=True)
         )

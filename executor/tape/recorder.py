@@ -61,9 +61,8 @@ class Recorder:
 
     def shadow(self, view: View) -> NDArray[Any]:
         """Zeros with a view's layout, for NumPy to work out shapes and strides on."""
-        if (
-            len(self._zeros) < view.buffer.nbytes
-        ):  # so large that no page is mapped until it is read
+        if len(self._zeros) < view.buffer.nbytes:
+            # So large that no page is mapped until it is read.
             self._zeros = np.zeros(max(2 * view.buffer.nbytes, 1 << 26), np.uint8)
             self._zeros.flags.writeable = False
         if not view.size:

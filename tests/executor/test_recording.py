@@ -76,6 +76,17 @@ def test_ever_changing_shapes_are_not_recorded_over_and_over(recordings, sizes):
     assert len(recordings) <= 8
 
 
+def test_a_persistable_result_stays_recorded_through_short_batches(place, recordings):
+    doubled = fluid.data("x", [None, 1]) * 2
+    doubled.persistable = True
+    exe = fluid.Executor(place)
+    for step, rows in enumerate([4, 4, 1, 4, 4, 1]):
+        exe.run(feed={"x": np.full((rows, 1), step, "float32")})
+        kept = np.array(fluid.global_scope().find_var(doubled.name))
+        assert kept.tolist() == [[2 * step]] * rows
+    assert recordings == [[(4, 1)], [(1, 1)]]
+
+
 def test_the_startup_program_draws_anew_on_every_run():
     L.create_parameter([50], "float32", name="w")
     exe = fluid.Executor()
