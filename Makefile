@@ -26,6 +26,7 @@ types: $(if $(wildcard $(BIN)/mypy),,setup)
 	ln -s $(CURDIR)/api/* $(addprefix $(CURDIR)/,reader program executor) $$tree/feedline && \
 	MYPYPATH=$$tree $(BIN)/mypy -p feedline
 
+# Needs the CUDA toolkit, or else `$(BIN)/pip install 'cupy-cuda$(CUDA)x[ctk]'`.
 test-gpu: setup
 	$(BIN)/python -c "from feedline import fluid; fluid.Executor(fluid.CUDAPlace(0))"
 	FEEDLINE_TEST_GPU=1 $(BIN)/pytest -m cuda $(ARGS)

@@ -40,7 +40,7 @@ def _field(var: Variable, slot: Slot, value: Any, device: Device) -> tuple[Array
     elif device.xp is not np and isinstance(value, device.xp.ndarray):
         value, owner = device.adopt(value), device
     if var.need_check_feed and getattr(value, "ndim", 0) > 0:
-        _check_declared(var, value)
+        _check_declared(var, value, has_lod=bool(lod))
     if owner is not None and owner.xp is not np:
         if owner is device and value.dtype == slot.dtype:
             return value, lod, host
@@ -72,12 +72,13 @@ def _check_tensor(var: Variable, tensor: LoDTensor) -> None:
         )
 
 
-def _check_declared(var: Variable, value: Array) -> None:
+def _check_declared(var: Variable, value: Array, has_lod: bool) -> None:
     """Like Fluid, hold what is fed to `fluid.data` to its declaration."""
+    declared = (-1, *var.shape[1:]) if has_lod else var.shape  # the LoD decides the rows
     if isinstance(value.dtype, np.dtype) and value.dtype != var.numpy_dtype:
         found = f"is {value.dtype}"
         fix = f"feed value.astype('{var.numpy_dtype}'), or declare dtype='{value.dtype}'"
-    elif not agree(var.shape, value.shape):
+    elif not agree(declared, value.shape):
         found, fix = (
             f"has shape {list(value.shape)}",
             "reshape it, or declare the shape that it has",

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from feedline.executor.devices import BatchSource, Device, DeviceBatch
 from feedline.executor.plan.feeds import Feed, Feeder
@@ -9,6 +10,7 @@ from feedline.executor.plan.indices import IndexCheck
 from feedline.executor.scope import Scope
 from feedline.program.graph import Block, Operator
 from feedline.program.ops.read import Read
+from feedline.reader.engine.errors import EOFException
 
 
 class Intake:
@@ -62,6 +64,8 @@ class Intake:
         rounds = []
         if self._feeder is not None:
             rounds.append(list(map(self._feeder.batch, feeds, self.devices)))
+        if len(self._sources) > 1:
+            self._await_readers()
         rounds += [source.take() for source in self._sources]
         if not rounds:
             return [DeviceBatch((), None, ())] * len(self.devices)
@@ -75,6 +79,14 @@ class Intake:
                 "Give them all the same number of batches."
             )
         return [_joined(parts) for parts in zip(*rounds, strict=True)]
+
+    def _await_readers(self) -> None:
+        """Let any reader fail before another has given up a batch."""
+        with suppress(EOFException):  # as in Fluid, the readers before this one still advance
+            for read in self.reads:
+                reader = read.attr("reader")
+                reader.places = len(self.devices)
+                reader.await_round()
 
     def release(self) -> None:
         for source in self._sources:

@@ -231,7 +231,11 @@ class FeedReader:
         try:
             return epoch.wait_for_total(self._delivered + count, self.timeout)
         finally:
-            self._timings.waiting += perf_counter() - began
+            waited = perf_counter() - began
+            if self.use_multiprocess and not self._delivered:
+                self._timings.began += waited  # a worker's start-up says nothing about the source
+            else:
+                self._timings.waiting += waited
 
     def size(self) -> int:
         """Batches waiting in the queue."""

@@ -7,7 +7,7 @@ from time import perf_counter
 from feedline.reader.telemetry.stats import StageStats, Stats
 
 _ON_THREAD = "try use_multiprocess=True if it is pure Python, else paddle.reader.xmap_readers"
-_IN_WORKER = "try spreading it over several processes with a feedline.Pipeline or DataLoader"
+_IN_WORKER = "try several processes: Pipeline.map(backend='process') or DataLoader(num_workers=...)"
 _COLLATION = "try yielding NumPy arrays of the declared dtypes"
 
 

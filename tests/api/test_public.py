@@ -11,6 +11,8 @@ from pathlib import Path
 import feedline
 
 SNAPSHOT = Path(__file__).with_name("public.txt")
+# Methods that feedline's own modules call on each other, and that no document offers to users.
+INTERNAL = {"bind", "in_role", "order", "with_operators"}
 
 
 def parameters(function):
@@ -34,7 +36,7 @@ def describe(name, value, described):
             ours = callable(method) and (getattr(method, "__module__", "") or "").startswith(
                 "feedline"
             )
-            if ours and member[0] != "_":
+            if ours and member[0] != "_" and member not in INTERNAL:
                 yield f"{name}.{member}{parameters(method)}"
 
 

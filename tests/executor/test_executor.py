@@ -230,3 +230,24 @@ def test_cpu_and_cuda_programs_can_take_turns_on_one_epoch(cuda):
     for turns in ([gpu, cpu, cpu], [cpu, gpu], [cpu]):
         seen = [turns[step % len(turns)].run(fetch_list=[x])[0].item() for step in reader.epoch()]
         assert seen == list(range(9))
+
+
+def test_a_reader_that_fails_costs_another_no_batch(place):
+    readers = [L.py_reader(4, [(-1, 1)], ["int64"]) for _ in range(2)]
+    for reader in readers:
+        reader.decorate_paddle_reader(lambda: ([(i,)] for i in range(3)))
+    fields, exe = [L.read_file(reader) for reader in readers], fluid.Executor(place)
+    readers[0].start()
+    with pytest.raises(RuntimeError, match="not started"):
+        exe.run(fetch_list=fields)
+    readers[1].start()
+    assert [value.item() for value in exe.run(fetch_list=fields)] == [0, 0]
+    for reader in readers:
+        reader.reset()
+
+
+def test_sequences_may_be_fed_where_the_declaration_has_no_batch_axis():
+    ids = fluid.data("ids", [1], "int64", lod_level=1)
+    feed = fluid.DataFeeder([ids], fluid.CPUPlace()).feed([([1, 2],), ([3],)])
+    (fetched,) = fluid.Executor().run(feed=feed, fetch_list=[ids], return_numpy=False)
+    assert fetched.lod() == [[0, 2, 3]]
