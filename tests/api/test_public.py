@@ -12,7 +12,18 @@ import feedline
 
 SNAPSHOT = Path(__file__).with_name("public.txt")
 # Methods that feedline's own modules call on each other, and that no document offers to users.
-INTERNAL = {"bind", "in_role", "order", "with_operators"}
+INTERNAL = {
+    "add",
+    "adopt",
+    "append",
+    "bind",
+    "decay",
+    "in_role",
+    "insert",
+    "op",
+    "order",
+    "with_operators",
+}
 
 
 def parameters(function):
