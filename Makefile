@@ -31,7 +31,9 @@ test-gpu: setup
 	$(BIN)/python -c "from feedline import fluid; fluid.Executor(fluid.CUDAPlace(0))"
 	FEEDLINE_TEST_GPU=1 $(BIN)/pytest -m cuda $(ARGS)
 
+# Imports are timed from bytecode, as pip installs it.
 bench: $(VENV)/.bench
+	$(BIN)/python -m compileall -q api reader program executor
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 bench-micro: setup

@@ -61,7 +61,8 @@ YES_NO = (True, False)
 def fluid_row(name: str, title: str, over_paddle: float, over_torch: float | None = None) -> Row:
     job, arguments = "fluid_workloads.run", {"name": name, "CPU_NUM": 1}
     ours = Contender(OURS, OURS, job, IDX, arguments, launcher=("-m", "feedline", "run"))
-    mkldnn = {"FLAGS_use_mkldnn": 1, "compiled": False}  # it crashes a CompiledProgram
+    # MKL-DNN crashes a CompiledProgram, and gains most on all cores.
+    mkldnn = {"FLAGS_use_mkldnn": 1, "compiled": False, "OMP_NUM_THREADS": CORES}
     choices = {"OMP_NUM_THREADS": (1, CORES), "compiled": YES_NO}
     tuning = {"choices": choices, "together": mkldnn} if over_torch else {}
     paddle = Contender("Paddle 1.8.5", "paddle", job, IDX, arguments, **tuning)

@@ -55,7 +55,8 @@ class Memory:
         self.ptr, self.size, self.device_id = self.block.start, nbytes, timeline.device
 
     def __del__(self):
-        self.free_list.append(self.block)
+        if hasattr(self, "block"):  # a test may have made the allocation fail
+            self.free_list.append(self.block)
 
 
 @like("cupy.cuda.MemoryPointer")
