@@ -38,7 +38,7 @@ def trainer(features, rows):
 @pytest.mark.parametrize("features", [perceptron, convolutions])
 def test_step(benchmark, features, rows):
     step = trainer(features, rows)
-    first = step()
+    first, *_ = (step() for _ in range(30))  # Adam's first few steps may overshoot
     assert benchmark(step) < first
 
 
