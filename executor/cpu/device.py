@@ -15,6 +15,7 @@ from feedline.reader.feeding import FeedReader
 if TYPE_CHECKING:
     from feedline.executor.tape.ir import Tape
 
+GIL_KEPT_UP_TO = 500  # elements; for more, a NumPy call lets other threads run
 _SMALL_BYTES = 1 << 16
 
 
@@ -25,10 +26,6 @@ class HostSource:
         self._reader, self._places = reader, places
 
     def take(self) -> list[DeviceBatch]:
-        if self._places == 1:
-            self._reader.places = 1
-            arrays, lods, _ = self._reader.take()
-            return [DeviceBatch(arrays, lods, arrays)]
         batches = self._reader.take_round(self._places)
         return [DeviceBatch(arrays, lods, arrays) for arrays, lods, _ in batches]
 
@@ -58,8 +55,8 @@ class Host:
         target[...] = source if owner is self else owner.download(source)
 
     def filler(self, target: Array) -> Callable[[Array], None]:
-        """NumPy gives up the GIL to copy over 500 numbers, and a producer may then keep it."""
-        if target.size <= 500 or target.nbytes > _SMALL_BYTES:
+        """Small copies go as bytes, which keeps the GIL: a producer might not give it back."""
+        if target.size <= GIL_KEPT_UP_TO or target.nbytes > _SMALL_BYTES:
             return partial(target.__setitem__, ...)
         raw = target.data.cast("B")
 

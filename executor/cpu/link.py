@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.executor.cpu.device import GIL_KEPT_UP_TO
 from feedline.executor.cpu.lanes import Lanes, Task, lane_count, numpy_context
 from feedline.executor.cpu.lowering import Dot, lower
 from feedline.executor.cpu.schedule import Lane, Signal, Wait, schedule
@@ -21,7 +22,6 @@ from feedline.reader.telemetry import timeline
 
 _MIN_SHARED_STEP = 400.0  # microseconds; a shorter step cannot earn back waking a second thread
 _PAGE = 4096
-_FEW = 500  # up to here NumPy's other calls keep the GIL
 
 
 def link(tape: Tape) -> Callable[[], None]:
@@ -93,7 +93,7 @@ class _Memory:
 
 def _bind(step: Instruction, array: Callable[[Any], Any]) -> Task:
     out, args = array(step.out), list(map(array, step.args))
-    if step.name == "pick" and out.size <= _FEW:
+    if step.name == "pick" and out.size <= GIL_KEPT_UP_TO:
         return partial(_blaming, partial(_pick, out, *args), step.label)
     if isinstance(step, Call):
         return partial(_blaming, step.bind(np, out, *args), step.label)
