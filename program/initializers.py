@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.program.exports import export
 from feedline.program.graph import Block, Variable
 from feedline.program.ops import fill
 from feedline.program.ops.base import Op
 
 
+@export("initializer")
 class Initializer:
     def __call__(self, var: Variable, block: Block) -> None:
         block.append(self.op(var, block.program.random_seed), (), var)
@@ -19,6 +21,7 @@ class Initializer:
         raise NotImplementedError
 
 
+@export("initializer", "Constant", "ConstantInitializer")
 class Constant(Initializer):
     def __init__(self, value: float = 0.0, force_cpu: bool = False) -> None:
         self.value = value
@@ -27,6 +30,7 @@ class Constant(Initializer):
         return fill.FillConstant.of(var.shape, var.dtype, self.value)
 
 
+@export("initializer", "Uniform", "UniformInitializer")
 class Uniform(Initializer):
     def __init__(self, low: float = -1.0, high: float = 1.0, seed: int = 0) -> None:
         if high < low:
@@ -40,6 +44,7 @@ class Uniform(Initializer):
         )
 
 
+@export("initializer", "Normal", "NormalInitializer")
 class Normal(Initializer):
     _draw = fill.GaussianRandom
 
@@ -53,12 +58,14 @@ class Normal(Initializer):
         )
 
 
+@export("initializer", "TruncatedNormal", "TruncatedNormalInitializer")
 class TruncatedNormal(Normal):
     """Normal, without the draws that are over two standard deviations from the mean."""
 
     _draw = fill.TruncatedGaussianRandom
 
 
+@export("initializer", "Xavier", "XavierInitializer")
 class Xavier(Initializer):
     """Variance 2 / (fan_in + fan_out)."""
 
@@ -77,6 +84,7 @@ class Xavier(Initializer):
         return _with_variance(variance, self.uniform, self.seed).op(var, program_seed)
 
 
+@export("initializer", "MSRA", "MSRAInitializer")
 class MSRA(Initializer):
     """Variance 2 / fan_in."""
 
@@ -88,6 +96,7 @@ class MSRA(Initializer):
         return _with_variance(variance, self.uniform, self.seed).op(var, program_seed)
 
 
+@export("initializer")
 class NumpyArrayInitializer(Initializer):
     def __init__(self, value: NDArray[Any]) -> None:
         self.value = np.array(value)

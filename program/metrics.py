@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from feedline.program.exports import export
 from feedline.program.ops.metrics import area_under_curve
 
 
+@export("metrics")
 class MetricBase:
     """A metric's state is its attributes whose names have no leading underscore."""
 
@@ -39,6 +41,7 @@ class MetricBase:
         raise NotImplementedError(f"{type(self).__name__} must define eval().")
 
 
+@export("metrics")
 class CompositeMetric(MetricBase):
     """Several metrics of the same predictions and labels."""
 
@@ -59,6 +62,7 @@ class CompositeMetric(MetricBase):
         return [metric.eval() for metric in self._metrics]
 
 
+@export("metrics")
 class Accuracy(MetricBase):
     """The weighted mean of batches' accuracies."""
 
@@ -86,6 +90,7 @@ def _paired(preds: ArrayLike, labels: ArrayLike) -> tuple[Any, Any]:
     return preds, labels
 
 
+@export("metrics")
 class Precision(MetricBase):
     """Of the scores that round to 1, the share whose label is 1."""
 
@@ -103,6 +108,7 @@ class Precision(MetricBase):
         return self.tp / max(self.tp + self.fp, 1)
 
 
+@export("metrics")
 class Recall(MetricBase):
     """Of the labels that are 1, the share whose score rounds to 1."""
 
@@ -120,6 +126,7 @@ class Recall(MetricBase):
         return self.tp / max(self.tp + self.fn, 1)
 
 
+@export("metrics")
 class Auc(MetricBase):
     """The area under the ROC curve. Column 1 of `preds` is the probability of a true label."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.initializers import Constant
 from feedline.program.layers.layer import Layer
@@ -12,6 +13,7 @@ from feedline.program.ops.norms import LayerNorm
 from feedline.program.param_attr import AttrLike
 
 
+@export("layers.nn")
 def fc(
     input: Variable | Sequence[Variable],
     size: int,
@@ -39,6 +41,7 @@ def fc(
     return layer.activate(layer.add_bias(total, bias_attr, num_flatten_dims), act)
 
 
+@export("layers.nn")
 def dropout(
     x: Variable,
     dropout_prob: float,
@@ -63,6 +66,7 @@ def dropout(
     return layer.result(op, x)
 
 
+@export("layers.nn")
 def layer_norm(
     input: Variable,
     scale: bool = True,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.initializers import Constant, Normal
 from feedline.program.layers.layer import Layer
@@ -15,6 +16,7 @@ Pair = int | Sequence[int]
 Padding = int | str | Sequence[Any]
 
 
+@export("layers.nn")
 def conv2d(
     input: Variable,
     num_filters: int,
@@ -44,6 +46,7 @@ def conv2d(
     return layer.activate(layer.add_bias(y, bias_attr, axis, axis + 1), act)
 
 
+@export("layers.nn")
 def conv2d_transpose(
     input: Variable,
     num_filters: int,
@@ -77,6 +80,7 @@ def conv2d_transpose(
     return layer.activate(layer.add_bias(y, bias_attr, axis, axis + 1), act)
 
 
+@export("layers.nn")
 def pool2d(
     input: Variable,
     pool_size: Pair = -1,
@@ -108,6 +112,7 @@ def pool2d(
     return pooled
 
 
+@export("layers.nn")
 def batch_norm(
     input: Variable,
     act: str | None = None,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from feedline.program import unique_name
 from feedline.program.dtypes import DTypeLike, VarType
+from feedline.program.exports import export
 from feedline.program.graph import Variable, default_main_program
 from feedline.program.ops.read import Read
 
@@ -17,6 +18,7 @@ def data(name: str, shape: Sizes, dtype: DTypeLike = "float32", lod_level: int =
     return var
 
 
+@export("layers.io", "data")
 def layers_data(
     name: str,
     shape: Sizes,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from feedline.program.dtypes import DTypeLike
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, detached
 from feedline.program.layers.sizes import fixed
@@ -33,15 +34,17 @@ def _embedding(kind: type[lookup.LookupTable]) -> Callable[..., Variable]:
     return embedding
 
 
-embedding = _embedding(lookup.LookupTable)  # for ids of shape [..., 1]
-embedding_v2 = _embedding(lookup.LookupTableV2)
+embedding = export("layers.nn")(_embedding(lookup.LookupTable))  # for ids of shape [..., 1]
+embedding_v2 = export("input")(_embedding(lookup.LookupTableV2))
 
 
+@export("layers.nn")
 def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
     """For ids of shape [..., 1], a float32 tensor of shape [..., depth]."""
     return _one_hot(lookup.OneHot, input, depth, allow_out_of_range)
 
 
+@export("input", "one_hot")
 def one_hot_v2(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
     """A float32 tensor with one more axis, of size `depth`."""
     return _one_hot(lookup.OneHotV2, input, depth, allow_out_of_range)

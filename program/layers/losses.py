@@ -1,6 +1,7 @@
 """Loss layers. Each gives a loss per sample or per element: reduce it with `mean`."""
 
 from feedline.program.dtypes import DTypeLike
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, detached
 from feedline.program.layers.math import reduce_mean
@@ -8,6 +9,7 @@ from feedline.program.ops import activations, elementwise, losses
 from feedline.program.ops.losses import IGNORE
 
 
+@export("layers.loss")
 def cross_entropy(
     input: Variable, label: Variable, soft_label: bool = False, ignore_index: int = IGNORE
 ) -> Variable:
@@ -17,6 +19,7 @@ def cross_entropy(
     return apply(losses.HardCrossEntropy(ignore_index=ignore_index), input, label)
 
 
+@export("layers.loss")
 def softmax_with_cross_entropy(
     logits: Variable,
     label: Variable,
@@ -36,6 +39,7 @@ def softmax_with_cross_entropy(
     return (loss, softmax) if return_softmax else loss
 
 
+@export("layers.loss")
 def sigmoid_cross_entropy_with_logits(
     x: Variable,
     label: Variable,
@@ -47,22 +51,26 @@ def sigmoid_cross_entropy_with_logits(
     return apply(op, x, label, name=name)
 
 
+@export("layers.loss")
 def square_error_cost(input: Variable, label: Variable) -> Variable:
     layer = Layer("square_error_cost")
     return layer.result(activations.Square(), layer.result(elementwise.Subtract(), input, label))
 
 
+@export("layers.loss")
 def mse_loss(input: Variable, label: Variable) -> Variable:
     """The mean of `square_error_cost`."""
     return reduce_mean(square_error_cost(input, label))
 
 
+@export("layers.nn")
 def log_loss(
     input: Variable, label: Variable, epsilon: float = 1e-4, name: str | None = None
 ) -> Variable:
     return apply(losses.LogLoss(epsilon=float(epsilon)), input, label, name=name)
 
 
+@export("layers.nn")
 def label_smooth(
     label: Variable,
     prior_dist: Variable | None = None,

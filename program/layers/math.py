@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from feedline.program.dtypes import DTypeLike, var_type
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, listed
 from feedline.program.ops import clipping, elementwise, math, norms, reductions
@@ -30,7 +31,7 @@ def _binary(op: type[elementwise.Broadcasting]) -> Binary:
         return apply(op(axis=axis), x, y, name=name, act=act)
 
     layer.__name__ = layer.__qualname__ = op.type
-    return layer
+    return export("layers.nn")(layer)
 
 
 elementwise_add = _binary(elementwise.Add)
@@ -60,7 +61,7 @@ def _reduction(op: type[reductions.Reduce]) -> Reduction:
         return apply(reduce, input, name=name)
 
     layer.__name__ = layer.__qualname__ = op.type
-    return layer
+    return export("layers.nn")(layer)
 
 
 reduce_sum = _reduction(reductions.ReduceSum)
@@ -70,14 +71,17 @@ reduce_min = _reduction(reductions.ReduceMin)
 reduce_prod = _reduction(reductions.ReduceProd)
 
 
+@export("layers.nn")
 def mean(x: Variable, name: str | None = None) -> Variable:
     return apply(math.Mean(), x, name=name)
 
 
+@export("layers.tensor")
 def cast(x: Variable, dtype: DTypeLike) -> Variable:
     return apply(math.Cast(in_dtype=x.dtype, out_dtype=var_type(dtype)), x)
 
 
+@export("layers.nn")
 def scale(
     x: Variable,
     scale: float | Variable = 1.0,
@@ -91,15 +95,18 @@ def scale(
     return apply(op, x, tensor, name=name, act=act)
 
 
+@export("layers.tensor")
 def sums(input: Variable | Sequence[Variable], out: Variable | None = None) -> Variable:
     """The elementwise sum of tensors of one shape."""
     return apply(math.Sum(), listed(input), out=out)
 
 
+@export("layers.nn")
 def sum(x: Variable | Sequence[Variable]) -> Variable:
     return sums(x)
 
 
+@export("layers.nn")
 def mul(
     x: Variable,
     y: Variable,
@@ -111,6 +118,7 @@ def mul(
     return apply(op, x, y, name=name)
 
 
+@export("layers.nn")
 def matmul(
     x: Variable,
     y: Variable,
@@ -125,16 +133,19 @@ def matmul(
     return apply(op, x, y, name=name)
 
 
+@export("layers.nn")
 def clip(x: Variable, min: float, max: float, name: str | None = None) -> Variable:
     op = clipping.Clip(min=float(min), max=float(max))
     return Layer("clip", name).result(op, x, names=[name] if name else [])
 
 
+@export("layers.nn")
 def clip_by_norm(x: Variable, max_norm: float, name: str | None = None) -> Variable:
     op = clipping.ClipByNorm(max_norm=float(max_norm))
     return Layer("clip_by_norm", name).result(op, x, names=[name] if name else [])
 
 
+@export("layers.nn")
 def l2_normalize(
     x: Variable, axis: int | None, epsilon: float = 1e-12, name: str | None = None
 ) -> Variable:
@@ -142,6 +153,7 @@ def l2_normalize(
     return Layer("l2_normalize", name).result(norms.Norm(axis=axis, epsilon=float(epsilon)), x)
 
 
+@export("layers.nn")
 def cos_sim(X: Variable, Y: Variable) -> Variable:
     """The cosine between each row of X and the same row of Y, or its only row."""
     return apply(norms.CosSim(), X, Y)

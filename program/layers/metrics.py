@@ -1,12 +1,14 @@
 """Metrics that are computed in the graph."""
 
 from feedline.program import unique_name
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.indexing import topk
 from feedline.program.layers.layer import Layer, state
 from feedline.program.ops import metrics
 
 
+@export("layers.metric_op")
 def accuracy(
     input: Variable,
     label: Variable,
@@ -19,6 +21,7 @@ def accuracy(
     return layer.result(metrics.Accuracy(), *topk(input, k), label, out=(None, correct, total))
 
 
+@export("layers.metric_op")
 def auc(
     input: Variable,
     label: Variable,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.activations import sigmoid
 from feedline.program.layers.dense import dropout
@@ -15,6 +16,7 @@ from feedline.program.param_attr import AttrLike
 Pair = int | Sequence[int]
 
 
+@export("nets")
 def simple_img_conv_pool(
     input: Variable,
     num_filters: int,
@@ -38,6 +40,7 @@ def simple_img_conv_pool(
     return pool2d(x, pool_size, pool_type, pool_stride, pool_padding, global_pooling)
 
 
+@export("nets")
 def img_conv_group(
     input: Variable,
     conv_num_filter: Sequence[int],
@@ -74,6 +77,7 @@ def img_conv_group(
     return pool2d(x, pool_size, pool_type, pool_stride)
 
 
+@export("nets")
 def sequence_conv_pool(
     input: Variable,
     num_filters: int,
@@ -89,6 +93,7 @@ def sequence_conv_pool(
     return sequence_pool(x, pool_type)
 
 
+@export("nets")
 def glu(input: Variable, dim: int = -1) -> Variable:
     """One half of the input, gated by the sigmoid of the other."""
     values, gates = split(input, 2, dim)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from feedline.program.dtypes import DTypeLike, var_type
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, detached
 from feedline.program.ops import lod, sequence
 from feedline.program.param_attr import AttrLike
 
 
+@export("layers.sequence_lod")
 def sequence_pool(
     input: Variable, pool_type: str, is_test: bool = False, pad_value: float = 0.0
 ) -> Variable:
@@ -19,14 +21,17 @@ def sequence_pool(
     return apply(op, input)
 
 
+@export("layers.sequence_lod")
 def sequence_first_step(input: Variable) -> Variable:
     return sequence_pool(input, "first")
 
 
+@export("layers.sequence_lod")
 def sequence_last_step(input: Variable) -> Variable:
     return sequence_pool(input, "last")
 
 
+@export("layers.sequence_lod")
 def sequence_conv(
     input: Variable,
     num_filters: int,
@@ -50,18 +55,22 @@ def sequence_conv(
     return layer.activate(layer.add_bias(layer.result(op, input, weight), bias_attr, 1), act)
 
 
+@export("layers.sequence_lod")
 def sequence_softmax(input: Variable, use_cudnn: bool = False, name: str | None = None) -> Variable:
     return apply(sequence.SequenceSoftmax(), input, name=name)
 
 
+@export("layers.sequence_lod")
 def sequence_reverse(x: Variable, name: str | None = None) -> Variable:
     return apply(sequence.SequenceReverse(), x, name=name)
 
 
+@export("layers.sequence_lod")
 def sequence_expand_as(x: Variable, y: Variable, name: str | None = None) -> Variable:
     return apply(sequence.SequenceExpandAs(), x, y, name=name)
 
 
+@export("layers.sequence_lod")
 def sequence_pad(
     x: Variable, pad_value: Variable, maxlen: int | None = None, name: str | None = None
 ) -> tuple[Variable, Variable]:
@@ -71,10 +80,12 @@ def sequence_pad(
     return padded, detached(lengths)
 
 
+@export("layers.sequence_lod")
 def sequence_unpad(x: Variable, length: Variable, name: str | None = None) -> Variable:
     return apply(sequence.SequenceUnpad(), x, length, name=name)
 
 
+@export("layers.sequence_lod")
 def sequence_mask(
     x: Variable,
     maxlen: int | Variable | None = None,
@@ -86,6 +97,7 @@ def sequence_mask(
     return detached(apply(op, x, tensor, name=name))
 
 
+@export("layers.nn")
 def lod_reset(
     x: Variable, y: Variable | None = None, target_lod: Sequence[int] | None = None
 ) -> Variable:

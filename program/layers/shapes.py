@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, listed
 from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
 from feedline.program.ops import shapes
 
 
+@export("layers.nn")
 def reshape(
     x: Variable,
     shape: SizesLike,
@@ -23,38 +25,46 @@ def reshape(
     return layer.activate(result, act)
 
 
+@export("layers.nn")
 def flatten(x: Variable, axis: int = 1, name: str | None = None) -> Variable:
     """A matrix whose rows span the axes before `axis`."""
     return Layer("flatten", name).result(shapes.Flatten(axis=axis), x)
 
 
+@export("layers.nn")
 def squeeze(input: Variable, axes: Sequence[int], name: str | None = None) -> Variable:
     return Layer("squeeze", name).result(shapes.Squeeze(axes=listed(axes)), input)
 
 
+@export("layers.nn")
 def unsqueeze(input: Variable, axes: int | Sequence[int], name: str | None = None) -> Variable:
     axes = [fixed(axis, "unsqueeze", "axes") for axis in listed(axes)]
     return apply(shapes.Unsqueeze(axes=axes), input, name=name)
 
 
+@export("layers.nn")
 def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Variable:
     return Layer("transpose", name).result(shapes.Transpose(axis=list(perm)), x)
 
 
+@export("layers.nn")
 def shape(input: Variable) -> Variable:
     """The sizes that `input` has when the program runs, as int32."""
     return apply(shapes.ShapeOf(), input)
 
 
+@export("layers.nn")
 def expand(x: Variable, expand_times: SizesLike, name: str | None = None) -> Variable:
     layer = Layer("expand", name)
     known, tensor, tensors = split_sizes(layer, expand_times)
     return layer.result(shapes.Expand(expand_times=known), x, tensor, tensors)
 
 
+@export("layers.tensor")
 def concat(input: Sequence[Variable], axis: int = 0, name: str | None = None) -> Variable:
     return apply(shapes.Concat(axis=fixed(axis, "concat", "axis")), listed(input), name=name)
 
 
+@export("layers.nn")
 def stack(x: Sequence[Variable], axis: int | None = 0) -> Variable:
     return apply(shapes.Stack(axis=axis or 0), listed(x))

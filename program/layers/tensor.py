@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from feedline.program import unique_name
 from feedline.program.dtypes import DTypeLike, var_type
+from feedline.program.exports import export
 from feedline.program.graph import Parameter, Variable
 from feedline.program.initializers import Initializer
 from feedline.program.layers.layer import Layer, apply, detached, listed, state
@@ -16,6 +17,7 @@ from feedline.program.ops import fill, math
 from feedline.program.param_attr import AttrLike, ParamAttr
 
 
+@export("layers.tensor")
 def create_parameter(
     shape: Sequence[int],
     dtype: DTypeLike,
@@ -29,6 +31,7 @@ def create_parameter(
     return layer.parameter(attr, shape, dtype, default_initializer, is_bias)
 
 
+@export("layers.tensor")
 def create_global_var(
     shape: Sequence[int],
     value: float,
@@ -43,12 +46,14 @@ def create_global_var(
     return var
 
 
+@export("layers.tensor")
 def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool = False) -> Variable:
     """A variable for another layer to write to, which gives it its shape."""
     layer = Layer("create_tensor", name)
     return layer.block.create_var(layer.name, (), dtype, persistable=persistable)
 
 
+@export("layers.tensor")
 def assign(input: Variable | NDArray[Any], output: Variable | None = None) -> Variable:
     if not isinstance(input, np.ndarray | np.generic):
         return apply(math.Assign(), input, out=output)
@@ -60,6 +65,7 @@ def assign(input: Variable | NDArray[Any], output: Variable | None = None) -> Va
     return Layer("assign").result(fill.AssignValue.of(np.array(input, ndmin=1)), out=output)
 
 
+@export("layers.tensor")
 def fill_constant(
     shape: SizesLike,
     dtype: DTypeLike,
@@ -74,6 +80,7 @@ def fill_constant(
     return detached(layer.result(op, tensor, tensors, source, out=out))
 
 
+@export("layers.tensor")
 def fill_constant_batch_size_like(
     input: Variable,
     shape: Sequence[int],
@@ -88,22 +95,27 @@ def fill_constant_batch_size_like(
     return detached(apply(fill.FillBatch.of(list(shape), dtype, value, **axes), input))
 
 
+@export("layers.tensor")
 def zeros(shape: SizesLike, dtype: DTypeLike, force_cpu: bool = False) -> Variable:
     return fill_constant(shape, dtype, 0)
 
 
+@export("layers.tensor")
 def ones(shape: SizesLike, dtype: DTypeLike, force_cpu: bool = False) -> Variable:
     return fill_constant(shape, dtype, 1)
 
 
+@export("layers.tensor")
 def zeros_like(x: Variable, out: Variable | None = None) -> Variable:
     return detached(Layer("zeros_like").result(fill.ZerosLike(), x, out=out))
 
 
+@export("layers.tensor")
 def ones_like(x: Variable, out: Variable | None = None) -> Variable:
     return Layer("ones_like").result(fill.FillLike(value=1.0), x, out=out)
 
 
+@export("layers.nn")
 def uniform_random(
     shape: Sequence[int],
     dtype: DTypeLike = "float32",
@@ -114,6 +126,7 @@ def uniform_random(
     return _random(fill.UniformRandom, shape, dtype, seed, min=float(min), max=float(max))
 
 
+@export("layers.nn")
 def gaussian_random(
     shape: Sequence[int],
     mean: float = 0.0,
@@ -131,10 +144,12 @@ def _random(
     return apply(kind(shape=sizes, dtype=var_type(dtype), seed=seed, **spread))
 
 
+@export("layers.control_flow")
 def increment(x: Variable, value: float = 1.0, in_place: bool = True) -> Variable:
     return apply(math.Increment(step=float(value)), x, out=x if in_place else None)
 
 
+@export("layers.nn")
 def autoincreased_step_counter(
     counter_name: str | None = None, begin: int = 1, step: int = 1
 ) -> Variable:

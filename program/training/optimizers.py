@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from feedline.program import unique_name
 from feedline.program.backward import Named, append_backward
+from feedline.program.exports import export
 from feedline.program.graph import (
     Operator,
     Parameter,
@@ -27,6 +28,7 @@ from feedline.program.training.regularizers import Regularizer
 Rate = float | Variable
 
 
+@export("optimizer")
 class Optimizer:
     """Subclasses give `_rule` and `_state`, which has Paddle's names for checkpoints' sake."""
 
@@ -144,11 +146,13 @@ class Optimizer:
         return []
 
 
+@export("optimizer", "SGD", "SGDOptimizer")
 class SGD(Optimizer):
     def _rule(self, param: Parameter) -> updates.Update:
         return updates.SGD()
 
 
+@export("optimizer", "Momentum", "MomentumOptimizer")
 class Momentum(Optimizer):
     def __init__(
         self,
@@ -170,6 +174,7 @@ class Momentum(Optimizer):
         return [self._accumulator(param, "velocity")]
 
 
+@export("optimizer", "Adagrad", "AdagradOptimizer")
 class Adagrad(Optimizer):
     def __init__(
         self,
@@ -192,6 +197,7 @@ class Adagrad(Optimizer):
         return [self._accumulator(param, "moment", self.initial_accumulator_value)]
 
 
+@export("optimizer", "RMSProp", "RMSPropOptimizer")
 class RMSProp(Optimizer):
     def __init__(
         self,
@@ -218,6 +224,7 @@ class RMSProp(Optimizer):
         return [self._accumulator(param, k) for k in ("momentum", "mean_square", "mean_grad")]
 
 
+@export("optimizer", "Adam", "AdamOptimizer")
 class Adam(Optimizer):
     """With `lazy_mode`, rows of an `is_sparse` embedding move only on steps that use them."""
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import ParamSpec
 
+from feedline.program.exports import export
 from feedline.program.graph import Role, Variable, default_main_program
 from feedline.program.layers import activations as fn
 from feedline.program.layers.layer import apply, state
@@ -26,6 +27,7 @@ def _schedule(build: Callable[P, Variable]) -> Callable[P, Variable]:
     return marked
 
 
+@export("layers.learning_rate_scheduler", "_decay_step_counter")
 def decay_step_counter(begin: int = 0) -> Variable:
     """The step as a float32, which is `begin` on the first run."""
     return cast(autoincreased_step_counter("@LR_DECAY_COUNTER@", begin), "float32")
@@ -40,6 +42,7 @@ def _periods(decay_steps: float, staircase: bool) -> Variable:
     return fn.floor(periods) if staircase else periods
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def exponential_decay(
     learning_rate: float, decay_steps: int, decay_rate: float, staircase: bool = False
@@ -48,6 +51,7 @@ def exponential_decay(
     return learning_rate * decay_rate ** _periods(decay_steps, staircase)
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def natural_exp_decay(
     learning_rate: float, decay_steps: int, decay_rate: float, staircase: bool = False
@@ -56,6 +60,7 @@ def natural_exp_decay(
     return learning_rate * fn.exp(-decay_rate * _periods(decay_steps, staircase))
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def inverse_time_decay(
     learning_rate: float, decay_steps: int, decay_rate: float, staircase: bool = False
@@ -64,6 +69,7 @@ def inverse_time_decay(
     return learning_rate / (1 + decay_rate * _periods(decay_steps, staircase))
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def polynomial_decay(
     learning_rate: float,
@@ -81,6 +87,7 @@ def polynomial_decay(
     return (learning_rate - end_learning_rate) * (1 - done) ** power + end_learning_rate
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def cosine_decay(learning_rate: float, step_each_epoch: int, epochs: int) -> Variable:
     """learning_rate * (cos(epoch * pi / epochs) + 1) / 2"""
@@ -88,6 +95,7 @@ def cosine_decay(learning_rate: float, step_each_epoch: int, epochs: int) -> Var
     return learning_rate * 0.5 * (fn.cos(epoch * math.pi / epochs) + 1)
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def noam_decay(d_model: float, warmup_steps: int, learning_rate: float = 1.0) -> Variable:
     """Rises for `warmup_steps`, then falls with the root of the step."""
@@ -96,6 +104,7 @@ def noam_decay(d_model: float, warmup_steps: int, learning_rate: float = 1.0) ->
     return peak * elementwise_min(step**-0.5, step * warmup_steps**-1.5)
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Variable:
     """`values[i]` for the first boundary that the step is under, and the last value after all."""
@@ -110,6 +119,7 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Var
     return assign(rate, state("learning_rate", [1], "float32", 0))
 
 
+@export("layers.learning_rate_scheduler")
 @_schedule
 def linear_lr_warmup(
     learning_rate: float | Variable, warmup_steps: int, start_lr: float, end_lr: float

@@ -5,10 +5,10 @@ import pytest
 
 from feedline import fluid
 from feedline.executor.plan.runner import Runner
-from tests.program.examples import EXAMPLES, SEQUENCES, build
+from tests.program.examples import EXAMPLES, FAMILIES, build
 
 # These read values or carry a LoD, so they always run eagerly.
-NEVER_RECORDED = {*SEQUENCES, "constants", "reshape_by_tensors", "slice_by_tensors"}
+NEVER_RECORDED = {*FAMILIES["sequences"], "constants", "reshape_by_tensors", "slice_by_tensors"}
 
 
 def two_steps(example, place):

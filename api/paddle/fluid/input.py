@@ -1,7 +1,5 @@
 """`fluid.embedding` and `fluid.one_hot`, whose ids need no last axis of size 1."""
 
-from feedline.paddle._namespace import namespace
+from feedline.paddle.fluid._exports import exported
 
-__all__, __getattr__, __dir__ = namespace(
-    __name__, {"program.layers.lookup": "embedding=embedding_v2 one_hot=one_hot_v2"}
-)
+__getattr__, __dir__ = exported(__name__, ["program.layers.lookup"])

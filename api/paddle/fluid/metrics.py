@@ -1,7 +1,5 @@
 """Metrics that are accumulated on the host, over fetched values."""
 
-from feedline.paddle._namespace import namespace
+from feedline.paddle.fluid._exports import exported
 
-__all__, __getattr__, __dir__ = namespace(
-    __name__, {"program.metrics": "Accuracy Auc CompositeMetric MetricBase Precision Recall"}
-)
+__getattr__, __dir__ = exported(__name__, ["program.metrics"])

@@ -1,14 +1,5 @@
 """Optimizers."""
 
-from feedline.paddle._namespace import namespace
+from feedline.paddle.fluid._exports import exported
 
-__all__, __getattr__, __dir__ = namespace(
-    __name__,
-    {
-        "program.training.optimizers": """
-            Optimizer Adagrad Adam Momentum RMSProp SGD AdagradOptimizer=Adagrad
-            AdamOptimizer=Adam MomentumOptimizer=Momentum RMSPropOptimizer=RMSProp
-            SGDOptimizer=SGD
-        """
-    },
-)
+__getattr__, __dir__ = exported(__name__, ["program.training"])

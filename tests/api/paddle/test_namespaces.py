@@ -7,6 +7,7 @@ import pkgutil
 import pytest
 
 from feedline import fluid, paddle
+from feedline.program.exports import EXPORTS, export
 
 # What real Fluid scripts use most.
 COMMON = {
@@ -85,13 +86,9 @@ def test_a_module_has_what_it_lists_and_names_what_it_lacks(name):
         _ = module.no_such_name
 
 
-@pytest.mark.parametrize(
-    ("name", "family"),
-    [("dynamic_lstm", "recurrent"), ("While", "control flow"), ("yolo_box", "detection")],
-)
-def test_a_family_that_is_left_out_says_so(name, family):
-    with pytest.raises(NotImplementedError, match=f"{name} .* {family} layers are out of scope"):
-        getattr(fluid.layers, name)
+def test_a_family_that_is_left_out_says_so():
+    with pytest.raises(NotImplementedError, match="two-stage detection layers are out of scope"):
+        _ = fluid.layers.generate_proposals
 
 
 def test_version_checks_see_the_last_release_of_fluid():
@@ -112,3 +109,21 @@ def test_a_star_import_brings_the_submodules():
 def test_a_layer_is_found_in_whichever_submodule_its_version_of_paddle_had_it():
     assert fluid.layers.nn.cross_entropy is fluid.layers.loss.cross_entropy
     assert fluid.layers.control_flow.assign is fluid.layers.tensor.assign
+
+
+def test_an_exported_layer_is_in_its_submodule_and_in_layers(monkeypatch):
+    assert fluid.layers.__all__  # loads the real ones, so that they outlast the patch
+    monkeypatch.setitem(EXPORTS, "layers.loss", dict(EXPORTS["layers.loss"]))
+    layer = export("layers.loss", "new_loss")(lambda x: x)
+    assert "new_loss" in fluid.layers.__all__
+    assert "new_loss" not in fluid.layers.nn.__all__
+    assert fluid.layers.loss.new_loss is fluid.layers.new_loss is layer
+    del fluid.layers.loss.new_loss, fluid.layers.new_loss
+
+
+def test_nested_structures_are_flattened_and_rebuilt():
+    utils, nest = fluid.layers.utils, [1, ({"b": 2, "a": 3},)]
+    assert utils.flatten(nest) == [1, 3, 2]
+    assert utils.map_structure(operator.add, nest, nest) == [2, ({"b": 4, "a": 6},)]
+    with pytest.raises(ValueError, match="not nested alike"):
+        utils.assert_same_structure(nest, [1, ({"b": 2},)])

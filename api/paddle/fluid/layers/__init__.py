@@ -1,26 +1,26 @@
-"""`fluid.layers`: every name of its submodules."""
+"""`fluid.layers`: every name of its submodules, `utils` apart."""
 
-from feedline.paddle._namespace import namespace
-from feedline.paddle.fluid.layers import (
-    control_flow,
-    learning_rate_scheduler,
-    loss,
-    metric_op,
-    nn,
-    ops,
-    sequence_lod,
-    tensor,
+import functools
+import sys
+import types
+
+from feedline.paddle.fluid._exports import exported
+from feedline.paddle.fluid.layers._scope import SOURCES, missing_layer
+
+_PARTS = """
+    control_flow detection io learning_rate_scheduler loss metric_op nn ops rnn sequence_lod tensor
+"""
+
+__getattr__, __dir__ = exported(
+    __name__, SOURCES, _PARTS.split(), functools.partial(missing_layer, __name__)
 )
-from feedline.paddle.fluid.layers._scope import other_layers
 
-_PARTS = control_flow, learning_rate_scheduler, loss, metric_op, nn, ops, sequence_lod, tensor
 
-__all__, __getattr__, __dir__ = namespace(
-    __name__,
-    {
-        **{part.__name__.removeprefix("feedline."): part.__all__ for part in _PARTS},
-        "paddle.fluid.layers.io": "create_py_reader_by_data double_buffer py_reader read_file",
-        "program.layers.io": "data=layers_data",
-    },
-    other_layers(__name__),
-)
+class _Layers(types.ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing the submodule `rnn` must not hide the layer of that name.
+        if not (name == "rnn" and isinstance(value, types.ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Layers

@@ -6,6 +6,7 @@ from feedline.executor.places import Place
 from feedline.paddle.fluid._readers import FeedList, ReaderFront, slots_of, variables_of
 from feedline.program import unique_name
 from feedline.program.dtypes import DTypeLike, numpy_dtype
+from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.io import Sizes, append_read, reader_outputs
 from feedline.program.layers.io import layers_data as data
@@ -31,6 +32,7 @@ class Reader(ReaderFront):
     decorate_batch_generator = decorate_tensor_provider
 
 
+@export("layers.io")
 def py_reader(
     capacity: int,
     shapes: Sequence[Sizes],
@@ -54,6 +56,7 @@ def py_reader(
     return _reader(slots, capacity, name, use_double_buffer, drop_last, use_multiprocess, timeout)
 
 
+@export("layers.io")
 def create_py_reader_by_data(
     capacity: int,
     feed_list: FeedList,
@@ -69,6 +72,7 @@ def create_py_reader_by_data(
     return _reader(slots, capacity, name, use_double_buffer, drop_last, use_multiprocess, timeout)
 
 
+@export("layers.io")
 def read_file(reader: Reader) -> Variable | list[Variable]:
     """Variables that hold the reader's next batch on each run: a list, unless there is just one."""
     feed_reader = _feed_reader(reader, "read_file")
@@ -80,6 +84,7 @@ def read_file(reader: Reader) -> Variable | list[Variable]:
     return outputs[0] if len(outputs) == 1 else outputs
 
 
+@export("layers.io")
 def double_buffer(reader: Reader, place: Place | None = None, name: str | None = None) -> Reader:
     """Turn on the reader's double buffer. Batches go wherever the program runs."""
     _feed_reader(reader, "double_buffer").use_double_buffer = True

@@ -1,8 +1,5 @@
 """Metrics that are computed in the graph."""
 
-from feedline.paddle._namespace import namespace
-from feedline.paddle.fluid.layers._scope import other_layers
+from feedline.paddle.fluid.layers._scope import part_of_layers
 
-__all__, __getattr__, __dir__ = namespace(
-    __name__, {"program.layers.metrics": "accuracy auc"}, other_layers(__name__)
-)
+__getattr__, __dir__ = part_of_layers(__name__)
