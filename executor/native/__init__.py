@@ -1,0 +1,1 @@
+"""The native CPU back end: a tape becomes machine code, which one call runs without the GIL."""

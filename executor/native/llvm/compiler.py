@@ -1,0 +1,95 @@
+"""From the text of a function to its address in this process."""
+
+import hashlib
+import os
+import threading
+from functools import cache
+from typing import Any
+
+from feedline.executor.native.llvm.builder import ENTRY
+from feedline.executor.native.llvm.cache import Cache, default_folder
+from feedline.executor.native.llvm.target import Target, host
+
+_FORMAT = 1  # changes with the way in which a given text is compiled
+
+_lock = threading.RLock()
+_addresses: dict[str, int] = {}
+if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the middle of a call
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def load(text: str, target: Target) -> int:
+    """The address of a Builder's function, which stays valid as long as the process lives."""
+    with _lock:
+        llvm = _llvm()
+        identity = repr((_FORMAT, llvm.llvm_version_info, target)) + text
+        name = "f" + hashlib.sha256(identity.encode()).hexdigest()[:40]
+        if name not in _addresses:
+            code = _cache().get(name)
+            if code is None:
+                code = compile_object(text.replace(ENTRY, f"@{name}"), target)
+                _cache().put(name, code)
+            engine = _engine()
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            _addresses[name] = engine.get_function_address(name)
+        return _addresses[name]
+
+
+def compile_object(text: str, target: Target) -> bytes:
+    with _lock:
+        return bytes(_shared_machine(target).emit_object(_optimized(text, target)))
+
+
+def assembly(text: str, target: Target) -> str:
+    with _lock:
+        return str(_shared_machine(target).emit_assembly(_optimized(text, target)))
+
+
+def _optimized(text: str, target: Target) -> Any:
+    """Kernels come vectorised and unrolled, so LLVM has only to put variables in registers."""
+    llvm, machine = _llvm(), _shared_machine(target)
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
+    return module
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+def _machine(target: Target) -> Any:
+    # The small code model reads constants relative to the code. Windows has only the large one.
+    model = {} if os.name == "nt" else {"reloc": "pic", "codemodel": "small"}
+    family = _llvm().Target.from_triple(target.triple)
+    return family.create_target_machine(target.cpu, target.features, opt=2, jit=True, **model)
+
+
+_shared_machine = cache(_machine)
+
+
+@cache
+def _cache() -> Cache:
+    return Cache(default_folder())
+
+
+@cache
+def _engine() -> Any:
+    """llvmlite's memory manager keeps an object's code and constants together."""
+    llvm = _llvm()
+    llvm.check_jit_execution()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()), use_lmm=True)
+    engine.close = lambda: None  # helper threads may still be in its code when Python exits
+    return engine
