@@ -5,27 +5,61 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feedline.executor.devices import Array, Device
 from feedline.executor.places import Place
-from feedline.executor.tensor import LoDTensor
+from feedline.executor.tensor import LoDTensor, as_numbers
+from feedline.program.dtypes import DType
+from feedline.reader.exact import first_changed
 
 
 class StoredTensor(LoDTensor):
     """A variable's value. Recorded plans compute in its memory, so that is kept where possible."""
 
     same_on_all_ranks = False  # until something other than a joint step writes to it
+    _typed = False  # whether a program or a checkpoint has settled its dtype
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
 
     def get_tensor(self) -> "StoredTensor":
         """Fluid puts a variable object between a scope and a tensor. Here they are one."""
         return self
 
     def set(self, array: Any, place: Place | None = None, zero_copy: bool = False) -> None:
+        """Take a copy of `array`. A program's variable keeps its dtype, which must hold it."""
+        values = as_numbers(array)
+        if self._typed:
+            dtype = self.array.dtype
+            if values.dtype.kind == dtype.kind == "f" and not hasattr(array, "__array__"):
+                values = values.astype(dtype)  # Python's floats are rounded, as in a feed
+            values = self._exactly(values, dtype)
+        self.store(values, place, self._typed)
+
+    def store(self, values: NDArray[Any], place: Place | None, typed: bool = True) -> None:
+        """Take a copy of `values`, with their dtype. `place` is for a variable's first value."""
         if self.array is None:
-            super().set(array, place)
+            super().set(values, place)
         else:
-            self.assign(self.device.upload(np.asarray(array)), self.device)
-        self.host, self.same_on_all_ranks = None, False
+            self.assign(self.device.upload(values), self.device)
+        self.host, self.same_on_all_ranks, self._typed = None, False, typed
+
+    def settle(self, dtype: DType) -> None:
+        """Take the dtype that a program declares, for a value that was set without one."""
+        if not self._typed and self.array.dtype != dtype:
+            self.store(self._exactly(np.asarray(self), dtype), None)
+        self._typed = True
+
+    def _exactly(self, values: NDArray[Any], dtype: DType) -> NDArray[Any]:
+        if values.dtype != dtype and (at := first_changed(values, dtype)) is not None:
+            raise ValueError(
+                f"Variable {self.name!r} is {dtype}, which cannot hold the {values.dtype} value "
+                f"{values.item(at)!r} exactly.\n"
+                f"  Fix: give its set() array.astype('{dtype}'), if the values may be rounded."
+            )
+        return values.astype(dtype, copy=False)
 
     def assign(self, array: Array, device: Device, owner: Device | None = None) -> None:
         """Live on `device`, with the values of an array that lives there too, or on `owner`."""
@@ -34,6 +68,7 @@ class StoredTensor(LoDTensor):
             with device.active():
                 self.array, self.device = device.xp.empty(array.shape, array.dtype), device
         device.write(self.array, array, owner or device)
+        self._typed = True
 
     def move_to(self, device: Device) -> None:
         if device is not self.device:
@@ -48,7 +83,7 @@ class Scope:
     def var(self, name: str) -> StoredTensor:
         """This scope's own variable of that name, made if need be."""
         if name not in self._tensors:
-            self._tensors[name] = StoredTensor()
+            self._tensors[name] = StoredTensor(name)
         return self._tensors[name]
 
     def find_var(self, name: str) -> StoredTensor | None:

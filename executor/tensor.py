@@ -11,7 +11,8 @@ from feedline.executor.devices import Array, Device, open_device
 from feedline.executor.fetched import Fetched
 from feedline.executor.places import CPUPlace, Place
 from feedline.program.dtypes import VarType, var_type
-from feedline.reader.feeding import LoD
+from feedline.reader.exact import check_integers_kept
+from feedline.reader.feeding import LoD, Slot
 
 Levels = Sequence[Sequence[int]]
 
@@ -20,6 +21,7 @@ class LoDTensor:
     """An `array` that lives on `device`."""
 
     epoch: object = None  # the same for all tensors of one pass over an iterable loader
+    source: tuple[str, int, Slot] | None = None  # that loader's name, the batch's number, the slot
 
     def __init__(
         self,
@@ -37,9 +39,7 @@ class LoDTensor:
 
     def set(self, array: Any, place: Place | None = None, zero_copy: bool = False) -> None:
         """Take a copy of `array`."""
-        values = np.asarray(array)
-        if values.dtype.kind not in "biuf":
-            raise TypeError(f"A tensor holds numbers, not {values.dtype} values.")
+        values, self.source = as_numbers(array), None
         self.device = self.device if place is None else open_device(place)
         self.array = self.device.upload(values)
         on_gpu = not isinstance(self.device.place, CPUPlace)
@@ -102,6 +102,14 @@ class LoDTensor:
     def __repr__(self) -> str:
         values = "empty" if self.array is None else np.array(self)
         return f"LoDTensor(lod={self.lod()}, place={self.device.place}, data={values})"
+
+
+def as_numbers(values: Any) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"A tensor holds numbers, not {array.dtype} values.")
+    check_integers_kept(values, array)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def create_lod_tensor(data: Any, recursive_seq_lens: Levels, place: Place) -> LoDTensor:

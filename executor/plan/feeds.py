@@ -11,6 +11,8 @@ from feedline.executor.tensor import LoDTensor
 from feedline.program.graph import Variable
 from feedline.program.ops.base import LoD, agree
 from feedline.reader.feeding import Slot, to_slot
+from feedline.reader.feeding.convert import check_not_rounded, fit_shape
+from feedline.reader.feeding.slots import Misfit
 
 Feed = Mapping[str, Any]
 
@@ -36,6 +38,8 @@ def _field(var: Variable, slot: Slot, value: Any, device: Device) -> tuple[Array
     owner, host = None, None
     if isinstance(value, LoDTensor):
         _check_tensor(var, value)
+        if value.array.dtype != slot.dtype or not agree(slot.shape, value.array.shape):
+            value = _fitted(value)
         value, lod, owner, host = value.array, value.offsets, value.device, value.host
     elif device.xp is not np and isinstance(value, device.xp.ndarray):
         value, owner = device.adopt(value), device
@@ -47,6 +51,25 @@ def _field(var: Variable, slot: Slot, value: Any, device: Device) -> tuple[Array
         value = owner.download(value)
     host = _converted(slot, value)
     return host if device.xp is np else device.upload(host), lod, host
+
+
+def _fitted(tensor: LoDTensor) -> LoDTensor:
+    """An iterable loader's tensor, with the dtype and shape that the loader declares."""
+    if tensor.source is None:
+        return tensor
+    (reader, number, slot), array, device = tensor.source, tensor.array, tensor.device
+    try:
+        shape = fit_shape(slot, array.shape, from_samples=False)
+        if (host := array if device.xp is np else tensor.host) is not None:
+            check_not_rounded(slot, host)  # collation has made the other checks of values
+    except Misfit as misfit:
+        sample = "" if misfit.row is None else f", sample {misfit.row}"
+        raise ValueError(f"Reader {reader!r}, batch {number}{sample}: slot {slot}: {misfit}") from None
+    if host is None and slot.dtype.kind in "iu":  # labels and ids are checked on the host
+        host = device.download(array).astype(slot.dtype)
+    with device.active():
+        array = array.astype(slot.dtype, copy=False).reshape(shape)
+    return LoDTensor(array, tensor.offsets, device, host)
 
 
 def _converted(slot: Slot, value: Any) -> Array:
@@ -116,7 +139,7 @@ def split_rows(feed: Feed, places: int, whole: Sequence[str]) -> list[Feed]:
 
 def _on_host(value: Any) -> tuple[Array, LoD]:
     if isinstance(value, LoDTensor):
-        return np.array(value), value.offsets
+        return np.array(_fitted(value)), value.offsets
     return (value if isinstance(value, list) or np.ndim(value) else [value]), ()
 
 

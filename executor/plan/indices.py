@@ -1,5 +1,6 @@
 """Range checks on labels and ids. CuPy wraps any bad index, and NumPy a negative one, silently."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,6 +21,12 @@ class IndexCheck(NamedTuple):
 
     def verify(self, values: NDArray[Any]) -> None:
         _, size, ignored = self.bounds
+        if values.dtype.kind == "f" and (values % 1).any():
+            warnings.warn(
+                f"{self.name!r} holds fractions, which are cut to whole numbers for the "
+                f"{self.user.type} at {self.user.origin}. Round them, or use soft labels.",
+                stacklevel=1,
+            )
         if 0 < values.size <= 64:  # lists beat two NumPy reductions
             few = values.ravel().tolist()
             if min(few) >= 0 and max(few) < size:

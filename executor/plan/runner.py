@@ -88,6 +88,7 @@ class Runner:
                 "exe.run(fluid.default_startup_program()), after building the whole network and "
                 f"its optimizer, or load a checkpoint.\n  It was created at {var.origin}"
             )
+        tensor.settle(var.numpy_dtype)
         tensor.move_to(self.device)
         return tensor
 

@@ -55,7 +55,16 @@ _HINTS = frozenset().union(
     # These tune a fusion or int8 kernel, which a switch in _NEUTRAL or a dtype would turn on.
     ("fuse_alpha", "fuse_beta", "fuse_brelu_threshold", "use_quantizer", "force_fp32_output"),
     ("Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_weights", "Scale_x", "Scale_y"),
-    ("scale_out", "scale_x", "scale_y"),
+    ("scale_out", "scale_x", "scale_y", "Scale_data", "Shift_data", "scale_in", "scale_weights"),
+    # Later versions' choices of kernel and of memory, and their marks for other passes.
+    ("use_onednn", "use_gpudnn", "use_addto", "cudnn_exhaustive_search"),
+    ("name", "place_type", "skip_eager_deletion_vars", "struct_name"),
+    ("@ENABLE_CACHE_RUNTIME_CONTEXT@", "min_row_size_to_use_multithread"),
+    # Ranges that quantization tools note down. Only quantize ops, which are refused, apply them.
+    ("with_quant_attr", "skip_quant", "out_threshold", "quantization_type", "bit_length"),
+    ("activation_bits", "weight_bits"),
+    # These too are for a table's server.
+    ("entry", "entry_config", "table_class", "slot"),
 )
 
 # Attributes that do change results, with the values at which they do not.
@@ -76,24 +85,38 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "fuse_relu_before_depthwise_conv": (False,),
     "fuse_residual_connection": (False,),
     "fuse_with_relu": (False,),
+    "fused_output_scale": (1.0,),
     "fused_reshape_Out": ((),),
+    "fused_reshape_X": ((),),
+    "fused_reshape_Y": ((),),
     "fused_transpose_Out": ((),),
+    "fused_transpose_X": ((),),
+    "fused_transpose_Y": ((),),
     "head_number": (1,),
     "in_dtype": (-1,),
     "is_distributed": (False,),
     "keepdims": (False,),
+    "mkldnn_data_type": ("float32",),
+    "onednn_data_type": ("", "float32"),
     "out_dtype": (-1,),
+    "output_padding": ((), (0, 0)),
     "paddingTrainable": (False,),
     "padding_algorithm": ("EXPLICIT",),
     "remote_prefetch": (False,),
     "trainable_statistics": (False,),
+    "use_softmax": (True,),
 }
 _NEUTRAL_BY_OP: dict[tuple[str, str], tuple[Any, ...]] = {
     ("arg_max", "dtype"): (-1, 3),
+    ("arg_max", "flatten"): (False,),
     ("arg_min", "dtype"): (-1, 3),
+    ("arg_min", "flatten"): (False,),
     ("fill_any_like", "dtype"): (-1,),
+    ("gather", "axis"): (0,),
     ("one_hot", "dtype"): (5,),
     ("one_hot_v2", "dtype"): (5,),
+    ("softplus", "beta"): (1.0,),
+    ("softplus", "threshold"): (20.0,),  # from there on, log(1 + exp(x)) is x in float32
 }
 
 

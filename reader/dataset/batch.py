@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.reader.dataset.index import DatasetIndex
+from feedline.reader.exact import check_integers_kept
 
 
 class Batch:
@@ -130,9 +131,13 @@ def _rows(source: Any, ids: NDArray[Any]) -> Any:
             )
         return source.take(ids, 0) if source.flags.c_contiguous else source[ids]
     if hasattr(source, "loc"):  # pandas
-        return source.loc[ids].to_numpy(copy=True)
-    rows = [source[key] for key in ids.tolist()]
-    try:
-        return np.array(rows)
-    except ValueError:  # rows of different shapes
-        return np.fromiter(map(np.array, rows), object, len(rows))
+        rows = source.loc[ids]
+        array = rows.to_numpy(copy=True)
+    else:
+        rows = [source[key] for key in ids.tolist()]
+        try:
+            array = np.array(rows)
+        except ValueError:  # rows of different shapes
+            return np.fromiter(map(np.array, rows), object, len(rows))
+    check_integers_kept(rows, array)
+    return array

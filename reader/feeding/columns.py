@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.reader.engine.buffers import BufferPool
-from feedline.reader.feeding.convert import fit_shape, to_numbers
+from feedline.reader.feeding.convert import check_not_rounded, fit_shape, to_numbers
 from feedline.reader.feeding.slots import LoD, Misfit, Slot
 
 _SHAPES_KEPT = 64
@@ -40,9 +40,12 @@ class Column:
         self._fit = lru_cache(_SHAPES_KEPT)(partial(fit_shape, slot, from_samples=True))
         self._fit_whole = lru_cache(_SHAPES_KEPT)(partial(fit_shape, slot, from_samples=False))
 
-    def copy(self, value: object, pool: BufferPool) -> NDArray[Any]:
+    def copy(self, value: object, pool: BufferPool, fit: bool) -> NDArray[Any]:
         """A whole batch, which its source is then free to overwrite."""
         array = to_numbers(self.slot, value)
+        if not fit:
+            return _own_copy(array, array.dtype.newbyteorder("="), pool)
+        check_not_rounded(self.slot, array)
         shape = self._fit_whole(array.shape)
         return _own_copy(array, self.slot.dtype, pool).reshape(shape)
 

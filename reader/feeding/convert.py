@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.reader.exact import check_integers_kept, first_changed
 from feedline.reader.feeding.slots import LoD, Misfit, Shape, Slot
 
 
 def to_slot(slot: Slot, value: object) -> NDArray[Any]:
     """A whole batch as a C-contiguous array that fits `slot`. It may share `value`'s memory."""
     try:
-        array = np.asarray(to_numbers(slot, value), slot.dtype, order="C")
+        array = to_numbers(slot, value)
+        if isinstance(value, np.ndarray):
+            check_not_rounded(slot, array)
+        array = np.asarray(array, slot.dtype, order="C")
         shape = fit_shape(slot, array.shape, from_samples=False)
     except Misfit as misfit:
         where = "" if misfit.row is None else f" in row {misfit.row}"
@@ -39,7 +43,20 @@ def to_numbers(slot: Slot, value: object) -> NDArray[Any]:
         return _parse(slot, array)
     if slot.dtype.kind != "f" and array.size and not np.can_cast(array.dtype, slot.dtype):
         _check_integers(slot, array)
+        try:
+            check_integers_kept(value, array)
+        except ValueError as error:
+            raise Misfit(f"found integers among floats. {error}") from None
     return array
+
+
+def check_not_rounded(slot: Slot, array: NDArray[Any]) -> None:
+    """Fluid never casts a ready-made array, so a float slot must hold its integers exactly."""
+    if slot.dtype.kind != "f" or array.dtype.kind not in "iu" or not array.size:
+        return
+    largest = max(int(array.max()), -int(array.min())) if array.itemsize > 1 else 0
+    if largest >> np.finfo(slot.dtype).nmant and (at := first_changed(array, slot.dtype)) is not None:
+        raise _unfit_value(slot, array, at, "Declare an integer dtype, or round it with astype.")
 
 
 def _parse(slot: Slot, array: NDArray[Any]) -> NDArray[Any]:
@@ -72,11 +89,13 @@ def _check_integers(slot: Slot, array: NDArray[Any]) -> None:
         )
 
 
-def _unfit_value(slot: Slot, array: NDArray[Any], index: int) -> Misfit:
+def _unfit_value(
+    slot: Slot, array: NDArray[Any], index: int, fix: str = "Fix or filter it in the source."
+) -> Misfit:
     row = int(np.unravel_index(index, array.shape)[0]) if array.ndim else None
     found = "NaN" if array.item(index) != array.item(index) else repr(array.item(index))
     return Misfit(
-        f"found {found}, which {slot.dtype} cannot hold. Fix or filter it in the source.", row
+        f"found {found}, which {slot.dtype} cannot hold. {fix}", row
     )
 
 

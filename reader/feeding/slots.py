@@ -27,6 +27,7 @@ class Slot:
     lod_level: int = 0
     strict: bool = True  # False where Fluid takes the declared sizes as a hint
     may_omit_batch: bool = False  # whether `shape` may turn out to be that of one sample
+    fitted_when_fed: bool = False  # whether ready-made arrays are handed on as they are
     warned: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -44,6 +44,7 @@ class Steps:
         self._reader = reader
         self._return_list = return_list
         self._ended = True
+        self._count = 0  # batches handed on
         self._devices: list[Any] = [open_device(place) for place in places]
         self._on_cuda = isinstance(places[0], CUDAPlace)
         reader.reset()
@@ -77,8 +78,9 @@ class Steps:
             raise StopIteration from None
         entries = list(map(self._tensors, taken.batches, taken.uploaded, self._devices))
         for tensors in entries:
-            for tensor in tensors:
-                tensor.epoch = self._tag
+            for tensor, slot in zip(tensors, self._reader.slots, strict=True):
+                tensor.epoch, tensor.source = self._tag, (self._reader.name, self._count, slot)
+            self._count += 1
         if self._return_list:
             return entries
         names = [slot.name for slot in self._reader.slots]

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn, Self
 
 from feedline.executor.places import CPUPlace, CUDAPlace, Place
@@ -38,7 +39,7 @@ class GeneratorLoader(ReaderFront):
         variables = variables_of(feed_list)
         super().__init__(
             FeedReader(
-                slots_of(variables),
+                [replace(slot, fitted_when_fed=iterable) for slot in slots_of(variables)],
                 capacity,
                 name=unique_name.generate("data_loader"),
                 use_double_buffer=use_double_buffer,

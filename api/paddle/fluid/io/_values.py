@@ -1,14 +1,16 @@
 """Chooses a program's variables, and moves their values out of and into the global scope."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feedline.executor.compiled import CompiledProgram
 from feedline.executor.executor import Executor
 from feedline.executor.places import Place
 from feedline.executor.scope import global_scope
+from feedline.executor.tensor import as_numbers
 from feedline.program.formats.errors import CheckpointError
 from feedline.program.formats.tensors import TensorRecord
 from feedline.program.graph import Parameter, Program, Variable, default_main_program
@@ -80,7 +82,7 @@ def select(
 
 
 def collect(variables: Iterable[Variable]) -> dict[str, TensorRecord]:
-    """Host copies of the variables' values."""
+    """Host copies of the variables' values. One that could not be loaded again is refused."""
     records = {}
     for var in variables:
         tensor = global_scope().find_var(var.name)
@@ -90,7 +92,23 @@ def collect(variables: Iterable[Variable]) -> dict[str, TensorRecord]:
                 "  Fix: run the startup program first, and save under the same scope_guard. "
                 "Only persistable variables keep a value."
             )
-        records[var.name] = TensorRecord(np.asarray(tensor), tensor.offsets)
+        if var.shape:
+            tensor.settle(var.numpy_dtype)
+        array = np.asarray(tensor)
+        if not _fits(var, array):
+            raise CheckpointError(
+                f"Cannot save {var.name!r}: its value is {array.dtype}{list(array.shape)}, which "
+                f"the program's {var.numpy_dtype}{list(var.shape)} would not load. Nothing was "
+                "saved.\n  Fix: set a value like the declared one, or leave this variable out.\n"
+                f"  It was created at {var.origin}"
+            )
+        if not tensor.has_valid_recursive_sequence_lengths():
+            raise CheckpointError(
+                f"Cannot save {var.name!r}: its sequence lengths do not add up to its "
+                f"{tensor.shape()[0]} rows. Nothing was saved.\n"
+                "  Fix: call its set_recursive_sequence_lengths() after set()."
+            )
+        records[var.name] = TensorRecord(array, tensor.offsets)
     return records
 
 
@@ -107,13 +125,27 @@ def restore(variables: list[Variable], values: Mapping[str, Loaded], place: Plac
     for var in variables:
         array, lod = values[var.name].record
         tensor = scope.find_var(var.name) or scope.var(var.name)
-        tensor.set(array, place)
+        tensor.store(as_numbers(array), place)
         tensor.set_lod(lod)
+
+
+def _fits(var: Variable, array: NDArray[Any]) -> bool:
+    if not var.shape:  # declared without a type, as by create_tensor
+        return array.dtype.kind in "biuf"
+    return (var.numpy_dtype == array.dtype and agree(var.shape, array.shape)) or _is_result(var)
+
+
+def _is_result(var: Variable) -> bool:
+    """Whether an op replaces `var` with a value that it computes from other variables."""
+    return not is_parameter(var) and any(
+        var.name in op.output_arg_names and op.input_arg_names and var.name not in op.input_arg_names
+        for op in var.block.ops
+    )
 
 
 def _check_fit(var: Variable, value: Loaded) -> None:
     array = value.record.array
-    if var.shape and not (agree(var.shape, array.shape) and var.numpy_dtype == array.dtype):
+    if not _fits(var, array):
         raise CheckpointError(
             f"{value.origin} has {var.name!r} as {array.dtype}{list(array.shape)}, but the program "
             f"has it as {var.numpy_dtype}{list(var.shape)}. Nothing was loaded.\n"
