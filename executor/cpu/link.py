@@ -96,7 +96,7 @@ def _bind(step: Instruction, array: Callable[[Any], Any]) -> Task:
     if step.name == "pick" and out.size <= GIL_KEPT_UP_TO:
         return partial(_blaming, partial(_pick, out, *args), step.label)
     if isinstance(step, Call):
-        return partial(_blaming, step.bind(np, out, *args), step.label)
+        return partial(_blaming, step.function(np, out, *args), step.label)  # type: ignore[arg-type]
     if isinstance(step, Reduce):
         return partial(getattr(np, step.name).reduce, args[0], step.axes, None, out, True)
     if isinstance(step, Dot):

@@ -46,7 +46,7 @@ def _flat_map(step: Map) -> Map:
             return View.of(np.full(out.shape[-1], arg)).broadcast(out.shape)
         return arg
 
-    return replace(step, out=out, args=tuple(map(operand, step.args)))
+    return replace(step, out=out, args=tuple(map(operand, step.args)))  # type: ignore[arg-type]
 
 
 def _in_rows(view: View) -> View:

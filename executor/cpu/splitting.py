@@ -18,13 +18,13 @@ def cost(step: Instruction) -> float:
     views = [*step.reads, *step.writes]
     time = _CALL + _PER_BYTE * sum(_bytes(view) for view in views)
     if isinstance(step, Matmul):
-        return time + _PER_FLOP * 2 * step.out.size * step.args[0].shape[-1]
-    return time + _PER_ELEMENT.get(step.name, 0) * views[-1].size
+        return time + _PER_FLOP * 2 * step.out.size * step.args[0].shape[-1]  # type: ignore[no-any-return]
+    return time + _PER_ELEMENT.get(step.name, 0) * views[-1].size  # type: ignore[no-any-return]
 
 
 def _bytes(view: View) -> int:
     low, high = view.extent
-    return min(high - low, view.size * view.dtype.itemsize)
+    return min(high - low, view.size * view.dtype.itemsize)  # type: ignore[no-any-return]
 
 
 def split(step: Instruction, lanes: int) -> list[list[Instruction]]:

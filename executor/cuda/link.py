@@ -35,7 +35,7 @@ def link(xp: Any, tape: Tape) -> Callable[[], None]:
 
     def bind(step: Kernel | Call) -> Callable[[], object]:
         if isinstance(step, Call):
-            return step.bind(xp, real(step.out), *map(real, step.args))
+            return step.function(xp, real(step.out), *map(real, step.args))  # type: ignore[return-value]
         arrays = (arena, *(buffer.array for buffer in step.arrays))
         return partial(module.get_function(names[step]), (step.blocks,), (THREADS,), arrays)
 

@@ -205,7 +205,7 @@ def _collides(source: View, target: View) -> bool:
     if source.buffer is not target.buffer or source.same_layout(target):
         return False
     (low, high), (other_low, other_high) = source.extent, target.extent
-    return low < other_high and other_low < high
+    return low < other_high and other_low < high  # type: ignore[no-any-return]
 
 
 def _function(xp: Any, name: str) -> Any:

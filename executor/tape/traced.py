@@ -21,7 +21,7 @@ class Traced(NDArrayOperatorsMixin):
         self.ndim, self.size, self.itemsize = len(view.shape), view.size, view.dtype.itemsize
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return self.shape[0]  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator["Traced"]:
         return (self[row] for row in range(len(self)))

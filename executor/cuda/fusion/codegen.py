@@ -67,7 +67,7 @@ class Loop:
 
     def _operand(self, operand: Operand) -> tuple[str, DType]:
         if not isinstance(operand, View):
-            return literal(operand), operand.dtype
+            return literal(operand), operand.dtype  # type: ignore[arg-type]
         if _key(operand) not in self._registers:
             self._registers[_key(operand)] = self._name(operand.dtype, self._element(operand))
             self.reads.append(operand)
