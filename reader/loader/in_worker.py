@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from feedline.reader.imports import when_imported
 from feedline.reader.loader.fetch import Gather, Lookup, Walk
-from feedline.reader.workers.imports import when_imported
 
 _info: "WorkerInfo | None" = None
 _asked = False

@@ -1,4 +1,4 @@
-"""Configures a library in a worker only if the user's code turns out to import it."""
+"""Configures a library only if the user's code turns out to import it."""
 
 import importlib.util
 import sys
