@@ -56,7 +56,7 @@ class PipelineIterator(Iterator[Any]):
         self._items: Items | None = None
         self._error: Exception | None = None
         self._seeds = {
-            stage.randomness: Seed(stage.randomness.seed, stage.randomness.passes)
+            stage.randomness: stage.randomness.next_pass()
             for stage in timings.gauges
             if stage.randomness
         }

@@ -45,6 +45,12 @@ class Recipe:
     def as_numpy_iterator(self) -> PipelineIterator:
         return self.__iter__()
 
+    def set_epoch(self, epoch: int) -> None:
+        """Make every loop from now on pass number `epoch`, with that pass's shuffles and draws."""
+        epoch = arguments.integer(epoch, "epoch", minimum=0)
+        for stage in self._stage.walk():
+            stage.set_epoch(epoch)
+
     def __len__(self) -> int:
         size = self._stage.size
         if isinstance(size, int):

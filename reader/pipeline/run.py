@@ -37,6 +37,10 @@ class Randomness:
         self.seed = secrets.randbits(52) if seed is None else integer(seed, "seed") & _WORD
         self.varies = varies
         self.passes = 0
+        self.pinned: int | None = None  # by set_epoch()
+
+    def next_pass(self) -> "Seed":
+        return Seed(self.seed, self.passes if self.pinned is None else self.pinned)
 
 
 class Seed(NamedTuple):

@@ -62,6 +62,10 @@ class Stage(ABC):
         """Where the element before `position` came from, for an error message."""
         return None
 
+    def set_epoch(self, epoch: int) -> None:
+        if self.randomness:
+            self.randomness.pinned = epoch
+
     def release(self) -> None:  # noqa: B027
         """End any workers that are being kept for the next pass."""
 

@@ -73,3 +73,18 @@ def test_draws_are_the_same_on_any_workers():
 def test_random_map_passes_a_tuple_whole():
     pairs = Pipeline.from_tensor_slices(([1], [2])).random_map(lambda pair, rng: sum(pair))
     assert list(pairs) == [3]
+
+
+@pytest.mark.parametrize("source", [Pipeline.range, opaque])
+def test_set_epoch_pins_the_pass_that_counting_would_reach(source):
+    def build():
+        return source(20).shuffle(20, seed=0).random_map(lambda x, rng: x + rng.random(), seed=1)
+
+    counted, pinned = build(), build()
+    passes = [list(counted) for _ in range(3)]
+    for epoch in 2, 0, 1:
+        pinned.set_epoch(epoch)
+        next(iter(pinned))
+        assert list(pinned) == list(pinned.prefetch(1)) == passes[epoch]
+    with pytest.raises(ValueError, match="epoch must be 0 or more"):
+        pinned.set_epoch(-1)
