@@ -1,6 +1,8 @@
 """feedline side by side with its peers: `make bench`, or `python -m benchmarks.compare`.
 
-plan.py      the rows: who runs what, with which settings, against which target
+contest.py   what a row is made of
+plan.py      the rows: who runs what, with which settings
+models.py    those of the rows that run a model
 peers.py     a virtual environment for each peer
 data.py      the IDX files and the JPEG folder
 runner.py    tunes each contender, then runs them in turn

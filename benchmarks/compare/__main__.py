@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.compare import data, peers, report
+from benchmarks.compare.contest import CORES
 from benchmarks.compare.figures import figures
-from benchmarks.compare.plan import CORES, ROWS
+from benchmarks.compare.plan import ROWS
 from benchmarks.compare.runner import ROOT, Bench, Record, run_row
 
 FORMAT = 1  # of results.json
@@ -113,7 +114,7 @@ def publish(results: Record, table: str, picture: Path) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """A missed target is a result. A failed job or unequal work is an error."""
+    """A loss is a result. A failed job or unequal work is an error."""
     options = parse(argv)
     from benchmarks.compare import chart  # before the long wait, in case matplotlib is missing
 

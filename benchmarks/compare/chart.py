@@ -13,7 +13,7 @@ from benchmarks.compare.figures import Figure
 from benchmarks.compare.report import times
 
 INK, MUTED, RULE, BAND = "#1f2933", "#616e7c", "#d9dee3", "#f4f6f8"
-MET, MISSED, LOST = "#0f8b78", "#e3a02b", "#cf4b3f"
+FASTER, BOUND, SLOWER = "#0f8b78", "#9aa5b1", "#cf4b3f"
 LINE_INCHES, HEAD_INCHES, FOOT_INCHES = 0.28, 1.15, 0.4
 GROUP_GAP = 0.5  # in lines
 LEFT, RIGHT = 0.47, 0.905  # the bars' share of the width
@@ -43,7 +43,7 @@ def draw(figures: list[Figure], machine: str, path: Path) -> bool:
 
 
 def _scale(axes: Any, shown: list[Figure], lines: float) -> None:
-    marks = [mark for each in shown for mark in (*each.values, each.comparison.target)]
+    marks = [mark for each in shown for mark in each.values]
     low, high = min(*marks, 1) / 1.15, max(*marks, 1) * 1.15
     axes.set_xscale("log")
     ticks = [tick for tick in (0.1, 0.25, 0.5, 1, 2, 4, 10, 20, 50) if low <= tick <= high]
@@ -71,11 +71,10 @@ def _group(axes: Any, group: list[Figure], top: float, banded: bool) -> float:
 
 
 def _bar(axes: Any, figure: Figure, y: float) -> None:
-    colour = MET if figure.met else LOST if figure.lost else MISSED
-    low, high, target = min(figure.values), max(figure.values), figure.comparison.target
+    colour = BOUND if figure.comparison.bound else SLOWER if figure.lost else FASTER
+    low, high = min(figure.values), max(figure.values)
     axes.barh(y, figure.value - 1, left=1, height=0.62, color=colour, zorder=2)
     axes.plot([low, high], [y, y], color=INK, linewidth=0.9, zorder=4)
-    axes.plot(target, y, "D", markersize=5, color="white", markeredgecolor=INK, zorder=5)
     column = {"transform": axes.get_yaxis_transform(), "va": "center", "ha": "right"}
     axes.text(1.15, y, times(figure.value), weight="bold", **column)
 
@@ -84,11 +83,9 @@ def _heading(canvas: Canvas, machine: str, height: float) -> None:
     canvas.text(0.03, 1 - 0.4 / height, "feedline's speed over each peer", size=15, weight="bold")
     about = f"Median ratio of samples per second, on a log scale. {machine}."
     canvas.text(0.03, 1 - 0.66 / height, about, color=MUTED)
-    colours = {"target met": MET, "target missed": MISSED, "slower than the peer": LOST}
-    target = {"marker": "D", "markersize": 5, "color": "white", "markeredgecolor": INK}
+    colours = {"faster": FASTER, "slower": SLOWER, "share of what the machine allows": BOUND}
     handles = [
         *(Patch(color=colour, label=label) for label, colour in colours.items()),
-        Line2D([], [], label="target", **target),
         Line2D([], [], label="range over rounds", color=INK, linewidth=0.9),
     ]
     place = {"loc": "center left", "bbox_to_anchor": (0.018, 1 - 0.92 / height)}

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from statistics import median
 
-from benchmarks.compare.plan import ROWS, Comparison
+from benchmarks.compare.contest import Comparison
+from benchmarks.compare.plan import ROWS
 from benchmarks.compare.runner import Record, unequal_work
 
 
@@ -22,11 +23,6 @@ class Figure:
     @property
     def value(self) -> float:
         return median(self.values)
-
-    @property
-    def met(self) -> bool:
-        target = self.comparison.target
-        return self.value >= target if self.comparison.metric == "rate" else self.value <= target
 
     @property
     def lost(self) -> bool:

@@ -12,6 +12,7 @@ OURS = "feedline"
 REQUIREMENTS = {
     "paddle": ["paddlepaddle==1.8.5", "protobuf<3.21"],
     "torch": ["torch==2.13.0", "numpy", "opencv-python-headless"],
+    "onnxruntime": ["onnxruntime", "onnx"],
     "tensorflow": ["tensorflow-cpu" if sys.platform == "linux" else "tensorflow"],
     "grain": ["grain"],
     "batchflow": ["batchflow", "pandas"],

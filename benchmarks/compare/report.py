@@ -22,15 +22,14 @@ def markdown(results: Record) -> str:
     found = figures(results["rows"])
     speed = [each for each in found if each.comparison.metric == "rate"]
     costs = [each for each in found if each.comparison.metric != "rate"]
-    outcome = ["Median (range)", "Target", "Result"]
     parts = [
         _conditions(results),
         _table(
-            ["Work", "Against", "feedline, samples/s", "Other, samples/s", *outcome],
+            ["Work", "Against", "feedline, samples/s", "Other, samples/s", "Median (range)"],
             ([each.work, *_cells(each)] for each in speed),
         ),
         _table(
-            ["Work", "Measure", "Against", "feedline", "Other", *outcome],
+            ["Work", "Measure", "Against", "feedline", "Other", "Median (range)"],
             ([each.work, _measure(each), *_cells(each)] for each in costs),
         ),
         *(f"Not run: {peer} ({why})." for peer, why in results["unavailable"].items()),
@@ -46,12 +45,6 @@ def with_block(page: str, block: str) -> str:
     if not (start and end):
         raise ValueError(f"The page needs {START} and then {END}, to mark the table's place.")
     return f"{before}{START}\n{block}{END}{after}"
-
-
-def verdict(figure: Figure) -> str:
-    if figure.problem:
-        return f"not measured: {figure.problem}"
-    return "met" if figure.met else "**missed, and slower**" if figure.lost else "**missed**"
 
 
 def times(ratio: float) -> str:
@@ -79,14 +72,13 @@ def _measure(figure: Figure) -> str:
 def _cells(figure: Figure) -> list[str]:
     comparison = figure.comparison
     amount = _MEASURES[comparison.metric][1].format
-    show, unit = (times, "x") if comparison.theirs else (amount, " ms")
-    values = figure.values
+    show, values = times if comparison.theirs else amount, figure.values
     return [
         comparison.theirs.name if comparison.theirs else "",
         *("" if side is None else amount(side) for side in (figure.ours, figure.theirs)),
-        f"**{show(figure.value)}** ({show(min(values))} to {show(max(values))})" if values else "",
-        f"{'' if comparison.metric == 'rate' else 'at most '}{comparison.target:g}{unit}",
-        verdict(figure),
+        f"**{show(figure.value)}** ({show(min(values))} to {show(max(values))})"
+        if values
+        else f"not measured: {figure.problem}",
     ]
 
 

@@ -13,14 +13,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks.compare.contest import Contender, Row
 from benchmarks.compare.peers import last_line
-from benchmarks.compare.plan import Contender, Row
 
 ROOT = Path(__file__).resolve().parents[2]
 LIMIT_SECONDS = 600
 TRIAL_SHARE = 0.4  # of a full run's epoch and time
 MEAN_TOLERANCE = 0.01  # two JPEG decoders round differently
 REQUIRED = ("finite", "complete")  # true of every run that reports them
+# These hold NumPy to older kernels than it would choose, so no contender inherits them.
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 Record = dict[str, Any]
 
@@ -41,7 +43,8 @@ class Bench:
         variables = {name: str(given.pop(name)) for name in list(given) if name[0].isupper()}
         launch = [self.pythons[contender.peer], *contender.launcher]
         command = [*launch, "-m", "benchmarks.compare.jobs", contender.job, json.dumps(given)]
-        return _result_of(command, {**os.environ, **variables})
+        inherited = {name: value for name, value in os.environ.items() if name not in UNSET}
+        return _result_of(command, inherited | variables)
 
 
 def run_row(row: Row, run: Callable[..., Record], peers: set[str], rounds: int) -> Record:

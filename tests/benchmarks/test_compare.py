@@ -10,15 +10,16 @@ import pytest
 
 from benchmarks.compare import __main__ as command
 from benchmarks.compare import data, jobs, peers, report
+from benchmarks.compare.contest import Comparison, Contender, Row
 from benchmarks.compare.figures import figure, figures
 from benchmarks.compare.jobs.inputs import read_idx
 from benchmarks.compare.jobs.timing import audit
-from benchmarks.compare.plan import ROWS, Comparison, Contender, Row
+from benchmarks.compare.plan import ROWS
 from benchmarks.compare.runner import Bench, JobError, run_row, tune, unequal_work
 
 OURS = Contender("feedline", "feedline", "job", ())
 RIVAL = Contender("rival", "torch", "job", ())
-DUEL = Comparison(OURS, RIVAL, 2)
+DUEL = Comparison(OURS, RIVAL)
 
 
 def runs(*values, metric="rate", **work):
@@ -86,21 +87,6 @@ def test_ratios_pair_the_runs_of_one_round():
     assert (found.values, found.value) == ((1, 4, 3), 3)
 
 
-@pytest.mark.parametrize(
-    ("metric", "ours", "expected"),
-    [
-        ("rate", 20, "met"),
-        ("rate", 19, "**missed**"),
-        ("rate", 9, "**missed, and slower**"),
-        ("peak_mb", 9, "met"),
-        ("peak_mb", 21, "**missed**"),
-    ],
-)
-def test_a_target_is_a_floor_for_speed_and_a_ceiling_for_memory(metric, ours, expected):
-    records = {"feedline": runs(ours, metric=metric), "rival": runs(10, metric=metric)}
-    assert report.verdict(figure("work", Comparison(OURS, RIVAL, 2, metric), records)) == expected
-
-
 def test_unequal_work_gives_no_ratio():
     found = figure("work", DUEL, {"feedline": runs(9, steps=49), "rival": runs(1, steps=50)})
     assert (found.values, found.problem) == ((), "unequal work: steps is 49 against 50")
@@ -123,7 +109,8 @@ def test_the_report_names_what_did_not_run_without_local_paths():
     results = results_of(rows) | {"unavailable": {"paddle": "no /home/someone/bin/python3.7"}}
     text = report.markdown(results)
     assert "Not run: paddle (no python3.7)." in text
-    assert "| mlp | torch CPU | 5 | 5 | **1.00x** (1.00x to 1.00x) | 1.5x | **missed** |" in text
+    assert "| mlp | torch CPU | 5 | 5 | **1.00x** (1.00x to 1.00x) |" in text
+    assert "| mlp | Paddle 1.8.5 |  |  | not measured: paddle is not set up |" in text
 
 
 def test_only_the_marked_block_is_rewritten():

@@ -72,6 +72,11 @@ def workload(name: str, folder: str, count: int) -> tuple[Any, list[int], Any, i
     return network, digit, paddle.batch(inputs.digits(folder, count), BATCH_SIZE), 64
 
 
+def count_weights() -> int:
+    parameters = fluid.default_main_program().all_parameters()
+    return sum(int(np.prod(each.shape)) for each in parameters if each.trainable)
+
+
 def run(name: str, idx: str, scale: float, seconds: float, compiled: bool = True) -> dict[str, Any]:
     count = inputs.scaled(inputs.EPOCH_SIZES[name], scale)
     network, shape, batches, capacity = workload(name, idx, count)
@@ -103,10 +108,5 @@ def run(name: str, idx: str, scale: float, seconds: float, compiled: bool = True
         return count
 
     first = losses()
-    weights = [each for each in fluid.default_main_program().all_parameters() if each.trainable]
-    work = {
-        "steps": len(first),
-        "weights": sum(int(np.prod(each.shape)) for each in weights),
-        "finite": math.isfinite(sum(first)),
-    }
+    work = {"steps": len(first), "weights": count_weights(), "finite": math.isfinite(sum(first))}
     return {"rate": rate(epoch, seconds), "loss": float(np.mean(first)), "work": work}

@@ -1,17 +1,14 @@
-"""The Fluid training loops in eager torch: the same layers, generator and fetch of the loss."""
+"""The Fluid models in torch at its best: ready-made batches, channels last, fused optimizers."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import nn
 
-from benchmarks.compare.jobs import inputs
-from benchmarks.compare.jobs.timing import BATCH_SIZE, rate
+from benchmarks.compare.jobs import models
+from benchmarks.compare.jobs.models import WORDS
 
 
 def mlp() -> nn.Module:
@@ -27,78 +24,141 @@ def lenet() -> nn.Module:
     return nn.Sequential(conv_pool(1, 20), conv_pool(20, 50), nn.Flatten(), nn.Linear(800, 10))
 
 
-def conv_bn(channels: int, filters: int, size: int = 3, stride: int = 1) -> nn.Module:
-    conv = nn.Conv2d(channels, filters, size, stride, size // 2, bias=False)
+def conv_bn(channels: int, filters: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
+    conv = nn.Conv2d(channels, filters, size, stride, size // 2, groups=groups, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(filters))
 
 
+def conv_bn_relu(*sizes: int) -> nn.Module:
+    return conv_bn(*sizes).append(nn.ReLU(True))
+
+
+def head(channels: int, classes: int = 10) -> nn.Module:
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes))
+
+
 class Residual(nn.Module):
-    def __init__(self, channels: int, filters: int, stride: int) -> None:
+    def __init__(self, shortcut: nn.Module, *body: nn.Module) -> None:
         super().__init__()
-        self.shortcut = nn.Identity() if stride == 1 else conv_bn(channels, filters, 1, stride)
-        self.body = nn.Sequential(
-            conv_bn(channels, filters, stride=stride), nn.ReLU(True), conv_bn(filters, filters)
-        )
+        self.shortcut, self.body = shortcut, nn.Sequential(*body)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.body(x).add_(self.shortcut(x)).relu_()
 
 
 def resnet() -> nn.Module:
-    blocks = [Residual(16, 16, 1), Residual(16, 32, 2), Residual(32, 64, 2)]
-    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)]
-    return nn.Sequential(conv_bn(1, 16), nn.ReLU(True), *blocks, *head)
+    parts = [conv_bn_relu(1, 16, 3)]
+    for channels, filters, stride in ((16, 16, 1), (16, 32, 2), (32, 64, 2)):
+        shortcut = nn.Identity() if stride == 1 else conv_bn(channels, filters, 1, stride)
+        body = conv_bn_relu(channels, filters, 3, stride), conv_bn(filters, filters, 3)
+        parts.append(Residual(shortcut, *body))
+    return nn.Sequential(*parts, head(64))
 
 
-NETWORKS = {"mlp": mlp, "lenet": lenet, "resnet": resnet}
+def mobilenet() -> nn.Module:
+    parts, channels = [conv_bn_relu(3, 16, 3, 2)], 16
+    for filters, stride in models.MOBILENET:
+        parts.append(conv_bn_relu(channels, channels, 3, stride, channels))
+        parts.append(conv_bn_relu(channels, filters, 1))
+        channels = filters
+    return nn.Sequential(*parts, head(channels))
 
 
-class Batches(torch.utils.data.IterableDataset):
-    """Stacked by NumPy, which is quicker than torch's default_collate."""
+def serve() -> nn.Module:
+    parts, channels = [conv_bn_relu(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1)], 64
+    for width, stride, projects in models.bottlenecks():
+        shortcut = conv_bn(channels, 4 * width, 1, stride) if projects else nn.Identity()
+        body = conv_bn_relu(channels, width, 1), conv_bn_relu(width, width, 3, stride)
+        parts.append(Residual(shortcut, *body, conv_bn(width, 4 * width, 1)))
+        channels = 4 * width
+    return nn.Sequential(*parts, head(channels, 1000), nn.Softmax(1)).eval()
 
-    def __init__(self, samples: Callable[[], Iterator[Any]]) -> None:
-        self.samples = samples
 
-    def __iter__(self) -> Iterator[Any]:
-        samples = self.samples()
-        for group in iter(lambda: list(itertools.islice(samples, BATCH_SIZE)), []):
-            images, labels = inputs.stack(group)
-            yield torch.from_numpy(images).view(-1, 1, 28, 28), torch.from_numpy(labels)
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        blocks = [nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(4)]
+        for block in blocks:
+            block.dropout = nn.Identity()  # the Fluid model has none between its two wide layers
+        self.body, self.out = nn.Sequential(nn.Embedding(WORDS, 256), *blocks), nn.Linear(256, 10)
+
+    def forward(self, words: torch.Tensor) -> torch.Tensor:
+        return self.out(self.body(words).mean(1))
+
+
+class Lstm(nn.Module):
+    """Padding lets oneDNN run it, which is faster than packing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Embedding(WORDS, 128, sparse=True)
+        self.cell, self.out = nn.LSTM(128, 128, bidirectional=True), nn.Linear(256, 10)
+
+    def forward(self, sentences: list[torch.Tensor]) -> torch.Tensor:
+        return self.out(self.cell(self.table(nn.utils.rnn.pad_sequence(sentences)))[0].amax(0))
+
+
+def pictures(*shape: int) -> Any:
+    images = torch.from_numpy(models.pictures(*shape)).to(memory_format=torch.channels_last)
+    return lambda: images
+
+
+def sentences() -> Any:
+    words, lengths = models.sentences()
+    return torch.from_numpy(words[:, 0]).split(lengths)
+
+
+def adam(weights: Any) -> Any:
+    return torch.optim.Adam(weights, 1e-3, fused=True)
+
+
+def momentum(weights: Any) -> Any:
+    return torch.optim.SGD(weights, 0.01, 0.9, fused=True)
+
+
+def workload(name: str) -> Any:
+    """The network, its optimizer's maker if it is trained, and a maker of batches."""
+    if name == "mobilenet":
+        return mobilenet(), momentum, pictures(32, 3, 96, 96)
+    if name == "serve":
+        return serve(), None, pictures(1, 3, 224, 224)
+    if name == "transformer":
+        return Transformer(), adam, lambda: torch.from_numpy(models.padded_sentences())
+    if name == "lstm":
+        return Lstm(), lambda weights: torch.optim.Adagrad(weights, 0.01), sentences
+    return {"mlp": mlp, "lenet": lenet, "resnet": resnet}[name](), adam, pictures(64, 1, 28, 28)
 
 
 def run(
-    name: str,
-    idx: str,
-    scale: float,
-    seconds: float,
-    threads: int,
-    adam: str,
-    channels_last: bool = False,
+    name: str, scale: float, seconds: float, threads: int, compiled: bool = False
 ) -> dict[str, Any]:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    count = inputs.scaled(inputs.EPOCH_SIZES[name], scale)
-    batches = Batches(inputs.digits(idx, count))
-    layout = torch.channels_last if channels_last else torch.contiguous_format
-    model = NETWORKS[name]().to(memory_format=layout)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-3, **{adam: True})
+    model, make_optimizer, make_batch = workload(name)
+    model = model.to(memory_format=torch.channels_last)
+    optimizer = make_optimizer and make_optimizer(model.parameters())
+    weights = sum(each.numel() for each in model.parameters())
+    if compiled:
+        model = torch.compile(model, options={"freezing": not optimizer})
+    torch.set_grad_enabled(bool(optimizer))
+    size = models.EPOCHS[name][0]
 
-    def step(images: torch.Tensor, labels: torch.Tensor) -> float:
+    def step(batch: Any, labels: torch.Tensor) -> float:
+        if not optimizer:
+            return model(batch).max().item()
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(images.to(memory_format=layout)), labels)
+        loss = nn.functional.cross_entropy(model(batch), labels)
         loss.backward()
         optimizer.step()
         return loss.item()
 
-    def epoch() -> int:
-        for batch in batches:
-            step(*batch)
-        return count
-
-    first = [step(*batch) for batch in batches]
-    work = {
-        "steps": len(first),
-        "weights": sum(each.numel() for each in model.parameters()),
-        "finite": math.isfinite(sum(first)),
-    }
-    return {"rate": rate(epoch, seconds), "loss": sum(first) / len(first), "work": work}
+    result = models.time_model(
+        name,
+        lambda: (make_batch(), torch.from_numpy(models.labels(size)[:, 0])),
+        lambda batches: [step(*batch) for batch in batches],
+        scale,
+        seconds,
+    )
+    if name != "lstm":  # Fluid's cell has peepholes, and one bias fewer
+        result["work"]["weights"] = weights
+    return result
