@@ -33,6 +33,8 @@ class StoredTensor(LoDTensor):
         values = as_numbers(array)
         if self._typed:
             dtype = self.array.dtype
+            if not values.ndim and self.array.size == 1:
+                values = values.reshape(self.array.shape)
             if values.dtype.kind == dtype.kind == "f" and not hasattr(array, "__array__"):
                 values = values.astype(dtype)  # Python's floats are rounded, as in a feed
             values = self._exactly(values, dtype)

@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 _WHOLE_FLOAT64 = 2.0**53  # every integer below this is a float64
 
 
+class RoundingError(ValueError):
+    """An integer would lose its last bits."""
+
+
 def first_changed(array: NDArray[Any], dtype: np.dtype[Any]) -> int | None:
     """The flat position of the first value that `dtype` cannot hold exactly, if there is one."""
     with np.errstate(all="ignore"):
@@ -20,7 +24,7 @@ def first_changed(array: NDArray[Any], dtype: np.dtype[Any]) -> int | None:
 
 
 def check_integers_kept(values: Any, array: NDArray[Any]) -> None:
-    """Raise ValueError if making `array` of a list or a DataFrame has rounded an integer.
+    """Raise RoundingError if making `array` of a list or a DataFrame has rounded an integer.
 
     One float among the values turns them all into float64.
     """
@@ -33,7 +37,7 @@ def check_integers_kept(values: Any, array: NDArray[Any]) -> None:
         values = values.astype(object)
     for given, rounded in zip(np.array(values, object)[large], array[large].tolist(), strict=True):
         if isinstance(given, int | np.integer) and int(given) != rounded:
-            raise ValueError(
+            raise RoundingError(
                 f"The integer {given} would become {rounded:.0f} in one array with floats. Keep "
                 "the integers in an array or a component of their own, or convert them to floats."
             )

@@ -64,7 +64,9 @@ def _fitted(tensor: LoDTensor) -> LoDTensor:
             check_not_rounded(slot, host)  # collation has made the other checks of values
     except Misfit as misfit:
         sample = "" if misfit.row is None else f", sample {misfit.row}"
-        raise ValueError(f"Reader {reader!r}, batch {number}{sample}: slot {slot}: {misfit}") from None
+        raise ValueError(
+            f"Reader {reader!r}, batch {number}{sample}: slot {slot}: {misfit}"
+        ) from None
     if host is None and slot.dtype.kind in "iu":  # labels and ids are checked on the host
         host = device.download(array).astype(slot.dtype)
     with device.active():

@@ -1,5 +1,6 @@
 """What Paddle's saved ops have beyond ours. Types, slots and attributes are otherwise the same."""
 
+import re
 from typing import Any
 
 # Types that older versions wrote, and those that compute the same.
@@ -66,6 +67,7 @@ _HINTS = frozenset().union(
     # These too are for a table's server.
     ("entry", "entry_config", "table_class", "slot"),
 )
+_SLOT_RANGE = re.compile(r"[A-Z]\w*\d_threshold")  # `out_threshold` for one slot: Out0_threshold
 
 # Attributes that do change results, with the values at which they do not.
 _NEUTRAL: dict[str, tuple[Any, ...]] = {
@@ -123,4 +125,4 @@ _NEUTRAL_BY_OP: dict[tuple[str, str], tuple[Any, ...]] = {
 def has_no_effect(op_type: str, attribute: str, value: Any) -> bool:
     """Whether an attribute that our op lacks can be dropped without changing its results."""
     neutral = _NEUTRAL_BY_OP.get((op_type, attribute)) or _NEUTRAL.get(attribute, ())
-    return attribute in _HINTS or value in neutral
+    return attribute in _HINTS or value in neutral or bool(_SLOT_RANGE.fullmatch(attribute))

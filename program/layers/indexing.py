@@ -5,6 +5,7 @@ from typing import Any
 
 from feedline.program.exports import export
 from feedline.program.graph import Variable
+from feedline.program.layers.labels import as_indices
 from feedline.program.layers.layer import Layer, apply, detached, listed
 from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
 from feedline.program.ops import indexing
@@ -86,7 +87,7 @@ def unstack(x: Variable, axis: int = 0, num: int | None = None) -> list[Variable
 @export("layers.nn")
 def gather(input: Variable, index: Variable, overwrite: bool = True) -> Variable:
     """The rows at `index`. If one repeats, only `overwrite=False` gives the true gradient."""
-    return apply(indexing.Gather(overwrite=bool(overwrite)), input, index)
+    return apply(indexing.Gather(overwrite=bool(overwrite)), input, as_indices(index))
 
 
 @export("layers.nn")

@@ -3,6 +3,7 @@
 from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
 from feedline.program.graph import Variable
+from feedline.program.layers.labels import as_indices
 from feedline.program.layers.layer import Layer, apply, detached
 from feedline.program.layers.math import reduce_mean
 from feedline.program.ops import activations, elementwise, losses
@@ -16,7 +17,7 @@ def cross_entropy(
     """`input` holds probabilities; `label` class numbers or, if soft, a distribution."""
     if soft_label:
         return apply(losses.CrossEntropy(soft_label=True, ignore_index=ignore_index), input, label)
-    return apply(losses.HardCrossEntropy(ignore_index=ignore_index), input, label)
+    return apply(losses.HardCrossEntropy(ignore_index=ignore_index), input, as_indices(label))
 
 
 @export("layers.loss")
@@ -34,6 +35,7 @@ def softmax_with_cross_entropy(
     )
     layer = Layer(op.type)
     softmax_name, loss_name = layer.temporary_name(), layer.temporary_name()
+    label = label if soft_label else as_indices(label)
     loss: Variable
     loss, softmax = layer.apply(op, logits, label, names=[loss_name, softmax_name])
     return (loss, softmax) if return_softmax else loss

@@ -4,6 +4,7 @@ from feedline.program import unique_name
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.indexing import topk
+from feedline.program.layers.labels import as_indices
 from feedline.program.layers.layer import Layer, state
 from feedline.program.ops import metrics
 
@@ -17,7 +18,7 @@ def accuracy(
     total: Variable | None = None,
 ) -> Variable:
     """The share of the batch whose label is among its `k` highest scores."""
-    layer = Layer("accuracy")
+    layer, label = Layer("accuracy"), as_indices(label)
     return layer.result(metrics.Accuracy(), *topk(input, k), label, out=(None, correct, total))
 
 

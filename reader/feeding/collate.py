@@ -44,18 +44,18 @@ class Collator:
             lods.append(lod)
         return HostBatch(arrays, lods if self._has_lod else None)
 
-    def from_arrays(self, batch: Any, number: int | None = None, fit: bool = False) -> HostBatch:
-        """Copy a batch that has an array or a LoDTensor for every slot.
+    def from_arrays(self, batch: Any, number: int | None = None) -> HostBatch:
+        """Copy a batch that has an array or a LoDTensor for every slot."""
+        return self._copy(batch, number, fit_all=False)
 
-        Slots that are `fitted_when_fed` keep the dtype and shape that they are given, unless `fit`.
-        """
+    def _copy(self, batch: Any, number: int | None, fit_all: bool) -> HostBatch:
         if len(self.slots) == 1 and _is_bare(batch, self.slots[0]):
             batch = (batch,)
         arrays, lods = [], []
         for column, value in zip(self._columns, self._fields(batch, number, None), strict=True):
             slot = column.slot
             try:
-                array = column.copy(value, self.pool, fit or not slot.fitted_when_fed)
+                array = column.copy(value, self.pool, fit_all or not slot.fitted_when_fed)
                 lods.append(lod_of(slot, value, len(array) if array.ndim else 0))
             except Misfit as misfit:
                 raise self._error(number, misfit.row, f"slot {slot}: {misfit}") from None
@@ -72,7 +72,7 @@ class Collator:
             len(batch) == len(self.slots) and all(hasattr(field, "__array__") for field in batch)
         )
         if stacked:
-            return self.from_arrays(batch, number, fit=True)
+            return self._copy(batch, number, fit_all=True)
         return self.from_samples(batch, number)
 
     def _transpose(self, samples: Any, number: int | None) -> list[tuple[Any, ...]]:

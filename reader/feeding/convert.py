@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.reader.exact import check_integers_kept, first_changed
+from feedline.reader.exact import RoundingError, check_integers_kept, first_changed
 from feedline.reader.feeding.slots import LoD, Misfit, Shape, Slot
 
 
@@ -45,7 +45,7 @@ def to_numbers(slot: Slot, value: object) -> NDArray[Any]:
         _check_integers(slot, array)
         try:
             check_integers_kept(value, array)
-        except ValueError as error:
+        except RoundingError as error:
             raise Misfit(f"found integers among floats. {error}") from None
     return array
 
@@ -55,7 +55,10 @@ def check_not_rounded(slot: Slot, array: NDArray[Any]) -> None:
     if slot.dtype.kind != "f" or array.dtype.kind not in "iu" or not array.size:
         return
     largest = max(int(array.max()), -int(array.min())) if array.itemsize > 1 else 0
-    if largest >> np.finfo(slot.dtype).nmant and (at := first_changed(array, slot.dtype)) is not None:
+    if (
+        largest >> np.finfo(slot.dtype).nmant
+        and (at := first_changed(array, slot.dtype)) is not None
+    ):
         raise _unfit_value(slot, array, at, "Declare an integer dtype, or round it with astype.")
 
 
@@ -94,9 +97,7 @@ def _unfit_value(
 ) -> Misfit:
     row = int(np.unravel_index(index, array.shape)[0]) if array.ndim else None
     found = "NaN" if array.item(index) != array.item(index) else repr(array.item(index))
-    return Misfit(
-        f"found {found}, which {slot.dtype} cannot hold. {fix}", row
-    )
+    return Misfit(f"found {found}, which {slot.dtype} cannot hold. {fix}", row)
 
 
 def _matches(declared: Shape, found: Shape) -> bool:

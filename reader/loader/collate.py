@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.reader.exact import check_integers_kept
+
 _STACKED = (np.ndarray, int, float, np.generic, complex)
 
 
@@ -17,7 +19,7 @@ class RaggedError(ValueError, RuntimeError):
 def stack(arrays: Sequence[Any]) -> NDArray[Any]:
     """Arrays or numbers of one shape, as one new array with a leading axis for the samples."""
     try:
-        return np.array(arrays)  # one loop in C; np.stack spends a microsecond on each sample
+        batch = np.array(arrays)  # one loop in C; np.stack spends a microsecond on each sample
     except ValueError:
         expected = np.shape(arrays[0])
         for position, array in enumerate(arrays):
@@ -27,6 +29,9 @@ def stack(arrays: Sequence[Any]) -> NDArray[Any]:
                     f"{position} has {np.shape(array)}. Resize or pad them to one shape."
                 ) from None
         raise
+    if batch.ndim == 1 or not isinstance(arrays[0], np.ndarray):
+        check_integers_kept(arrays, batch)
+    return batch
 
 
 def default_collate(batch: Sequence[Any]) -> Any:

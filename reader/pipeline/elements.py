@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.reader.exact import check_integers_kept
 from feedline.reader.nest import flatten, map_leaves, rebuild
 
 Array = NDArray[Any]
@@ -40,6 +41,7 @@ def as_array(values: Any) -> Array:
     if isinstance(values, list | tuple) and values and isinstance(values[0], str | bytes):
         return np.array(values, object)
     array = np.asarray(values)
+    check_integers_kept(values, array)
     if array.dtype.kind in "SU":
         return np.array(values, object)
     if array.dtype.hasobject and array.size and isinstance(array.flat[0], os.PathLike):

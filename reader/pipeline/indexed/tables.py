@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.reader.engine.buffers import BufferPool
+from feedline.reader.exact import RoundingError
 from feedline.reader.nest import flatten
 from feedline.reader.pipeline import elements
 from feedline.reader.pipeline.elements import Array
@@ -114,6 +115,8 @@ class Slices(Table):
     def __init__(self, method: str, tensors: Any) -> None:
         try:
             self._columns = elements.map_components(elements.as_array, tensors)
+        except RoundingError:
+            raise
         except ValueError as error:
             raise ValueError(
                 f"{method}() needs rectangular data, and a list counts as one array. Put separate "

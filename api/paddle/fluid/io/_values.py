@@ -138,7 +138,9 @@ def _fits(var: Variable, array: NDArray[Any]) -> bool:
 def _is_result(var: Variable) -> bool:
     """Whether an op replaces `var` with a value that it computes from other variables."""
     return not is_parameter(var) and any(
-        var.name in op.output_arg_names and op.input_arg_names and var.name not in op.input_arg_names
+        var.name in op.output_arg_names
+        and op.input_arg_names
+        and var.name not in op.input_arg_names
         for op in var.block.ops
     )
 

@@ -1,3 +1,4 @@
+import copy
 import os
 import pickle
 import signal
@@ -54,11 +55,13 @@ def test_damage_is_named_and_changes_nothing(net, tmp_path, save, load, last_fil
 @each_format
 @pytest.mark.parametrize("wrong", [np.zeros((4, 3), "float32"), np.zeros((3, 4), "float64")])
 def test_a_mismatch_is_named_and_changes_nothing(net, tmp_path, save, load, last_file, wrong):
-    tensor = fluid.global_scope().find_var("net/in.w_0_moment2_0").get_tensor()
-    right = np.array(tensor)
-    tensor.set(wrong, fluid.CPUPlace())
-    save(net, tmp_path)
-    tensor.set(right, fluid.CPUPlace())
+    other = copy.copy(net)
+    other.main = net.main.clone()
+    moment = other.main.global_block().var("net/in.w_0_moment2_0")
+    moment.shape, moment.numpy_dtype = wrong.shape, wrong.dtype
+    with fluid.scope_guard(fluid.global_scope().new_scope()):
+        fluid.global_scope().var(moment.name).get_tensor().set(wrong, fluid.CPUPlace())
+        save(other, tmp_path)
     net.step()
     before = net.state()
     with pytest.raises(

@@ -123,3 +123,13 @@ def test_a_boolean_target_is_exported(net, tmp_path):
     io.save_inference_model(tmp_path, ["x"], [positive], net.exe, main)
     assert b"assign" in (tmp_path / "__model__").read_bytes()  # Paddle's scale takes no booleans
     np.testing.assert_array_equal(predict(net, tmp_path), [net.feed["x"] > 0], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "value"),
+    [("mkldnn_data_type", "s", "float32"), ("use_addto", "b", 1), ("Out0_threshold", "f", 6)],
+)
+def test_an_attribute_that_changes_no_result_is_passed_over(net, folder, name, field, value):
+    expected, attribute = predict(net, folder), operators.encode_attribute(name, field, value)
+    edit_model(folder, lambda block: [op.attrs.append(attribute) for op in block.ops])
+    np.testing.assert_array_equal(predict(net, folder), expected)
