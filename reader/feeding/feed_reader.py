@@ -13,8 +13,7 @@ from feedline.reader.engine.epoch import Epoch
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, Slot, State
-from feedline.reader.feeding.sources import Pass, Source
-from feedline.reader.feeding.timings import Timings
+from feedline.reader.feeding.sources import Pass, Source, new_timings
 from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import Stats
 
@@ -61,7 +60,7 @@ class FeedReader:
         self._delivered = 0
         self._finished = False
         self._warned_of_tail = False
-        self._timings = Timings()
+        self._timings = new_timings()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A source that goes to a worker may refer to its own reader. It gets an idle one."""
@@ -113,7 +112,8 @@ class FeedReader:
         current = self._next_pass or Pass(self.check_has_source())
         self._pass, self._next_pass = current, None
         self._position, self._delivered, self._finished = None, 0, False
-        self._timings = current.timings = Timings()
+        self._timings = current.timings = new_timings(self.use_multiprocess)
+        self._timings.began = perf_counter()
         self._epoch = Epoch(self._producer(current), self.capacity, self._label)
         if timeline.active:
             timeline.active.follow(self._label, self._label, self.stats)
@@ -176,8 +176,10 @@ class FeedReader:
     def delivered(self, batch: HostBatch) -> None:
         """Count `batch` as consumed. One that was only read ahead has not moved the position."""
         if self._epoch is not None:
-            self._timings.fill += self._epoch.channel.total - self._delivered
-        self._delivered += 1
+            waiting = self._timings.waiting
+            waiting.fill += (self._epoch.channel.total - self._delivered) / self.capacity
+            waiting.takes += 1
+        self._timings.elements = self._delivered = self._delivered + 1
         self._position = batch.state
 
     def end_round(self, count: int, places: int) -> None:
@@ -231,11 +233,10 @@ class FeedReader:
         try:
             return epoch.wait_for_total(self._delivered + count, self.timeout)
         finally:
-            waited = perf_counter() - began
             if self.use_multiprocess and not self._delivered:
-                self._timings.began += waited  # a worker's start-up says nothing about the source
+                self._timings.began = perf_counter()  # a worker's start-up is not the source's time
             else:
-                self._timings.waiting += waited
+                self._timings.waiting.seconds += perf_counter() - began
 
     def size(self) -> int:
         """Batches waiting in the queue."""
@@ -243,7 +244,7 @@ class FeedReader:
 
     def stats(self) -> Stats:
         """Where the time of the current epoch has gone, or after a reset that of the last."""
-        return self._timings.stats(self._delivered, self.capacity, self.use_multiprocess)
+        return self._timings.stats()
 
     def get_state(self) -> State:
         """The position after the last batch consumed; after a whole epoch, the next one's start."""

@@ -47,8 +47,8 @@ class Remote:
         # Whoever pops the pool decides its fate: this thread at the end, or one that cancels.
         busy = [pool]
         with relying_on(partial(_close, busy), partial(pool.stack, 0)):
-            timings = current.timings
-            for batch, warned, timings.source, timings.collation in _reports(pool):
+            reading, collating = current.timings.stages
+            for batch, warned, reading.seconds, collating.seconds in _reports(pool):
                 for slot, messages in zip(self._slots, warned, strict=True):
                     for topic, message in messages.items():
                         slot.warn_once(topic, message)
@@ -93,7 +93,7 @@ class _NextBatch:
         np.random.seed(self.seeds[1])
         warnings.simplefilter("ignore", SlotWarning)  # the parent gives them, once for all epochs
         current = Pass(self.source, self.state)
-        timings = current.timings
+        reading, collating = current.timings.stages
         for batch in current.batches(Collator(self.slots, self.name)):
             warned = [slot.warned for slot in self.slots]
-            yield _Report(batch, warned, timings.source, timings.collation)
+            yield _Report(batch, warned, reading.seconds, collating.seconds)

@@ -11,8 +11,12 @@ from feedline.reader.engine.epoch import close_iterator
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, State
-from feedline.reader.feeding.timings import Timings
 from feedline.reader.telemetry import timeline
+from feedline.reader.telemetry.timings import Gauges, Timings
+
+_ON_THREAD = "try use_multiprocess=True if it is pure Python, else paddle.reader.xmap_readers"
+_IN_WORKER = "try several processes: Pipeline.map(backend='process') or DataLoader(num_workers=...)"
+_COLLATION = "try yielding NumPy arrays of the declared dtypes"
 
 
 class Source(NamedTuple):
@@ -23,12 +27,17 @@ class Source(NamedTuple):
     is_recipe: bool = False  # an iterable such as a Pipeline, which counts its own epochs
 
 
+def new_timings(in_worker: bool = False) -> Timings:
+    source = Gauges("the source", _IN_WORKER if in_worker else _ON_THREAD)
+    return Timings([source, Gauges("collation", _COLLATION)], waiting=Gauges())
+
+
 class Pass:
     """One pass over a source. Whoever first needs its iterator opens it."""
 
     def __init__(self, source: Source, state: State | None = None) -> None:
         self.source = source
-        self.timings = Timings()
+        self.timings = new_timings()
         self._state = state
         self._iterator: Iterator[Any] | None = None
         self._opened = False
@@ -58,15 +67,15 @@ class Pass:
         elements, self._iterator = iterator, None
         if source.batch_size is not None:
             elements = batched(iterator, source.batch_size, source.drop_last)
-        timings = self.timings
-        timings.source_stats = getattr(iterator, "stats", None) if resumable else None
+        reading, collating = self.timings.stages
+        self.timings.source_stats = getattr(iterator, "stats", None) if resumable else None
         try:
             for number, element in enumerate(elements):
                 arrived = perf_counter()
                 batch = collate(element, number)
                 collated = perf_counter()
-                timings.collation += collated - arrived
-                timings.source += arrived - asked
+                collating.seconds += collated - arrived
+                reading.seconds += arrived - asked
                 if watching := timeline.active:
                     watching.add("input", "source", asked, arrived)
                     watching.add("input", "collate", arrived, collated)

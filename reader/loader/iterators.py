@@ -14,8 +14,9 @@ from feedline.reader.loader.fetch import Walk, map_fetcher
 from feedline.reader.loader.order import Order, describe
 from feedline.reader.loader.seeding import sources_of_order
 from feedline.reader.loader.shift import Shift
-from feedline.reader.loader.timings import Timings
+from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import Stats
+from feedline.reader.telemetry.timings import Gauges, Timings
 
 if TYPE_CHECKING:
     from feedline.reader.loader.loader import DataLoader
@@ -33,7 +34,8 @@ class LoaderIterator(Iterator[Any], ABC):
         self._sources = sources_of_order(loader._seeds, loader._index_sampler)
         self._randomness = [source.save() for source in self._sources]
         self._seed = loader._seeds.draw()
-        self._timings = Timings(loader.dataset, loader.num_workers, self._description)
+        self._title = f"DataLoader {type(loader.dataset).__name__}"
+        self._timings = _new_timings(loader.num_workers)
         loader._latest = self._timings
 
     def __next__(self) -> Any:
@@ -41,8 +43,8 @@ class LoaderIterator(Iterator[Any], ABC):
         try:
             batch = self._next_batch()
         finally:
-            self._timings.waited_since(began)
-        self._timings.batches += 1
+            self._count_wait(began, perf_counter())
+        self._timings.elements += 1
         return batch
 
     def __len__(self) -> int:
@@ -88,6 +90,14 @@ class LoaderIterator(Iterator[Any], ABC):
         shift, self._shift = self._shift, None
         if shift is not None:
             shift.end()
+
+    def _count_wait(self, began: float, ended: float) -> None:
+        timings = self._timings
+        timings.began, timings.ended = timings.began or began, ended
+        timings.waiting.seconds += ended - began
+        if watching := timeline.active:
+            watching.follow((self._title, self._description), self._title, timings.stats)
+            watching.add("input", self._title, began, ended)
 
     def _restore(self, state: State) -> None:
         for source, saved in zip(self._sources, state["randomness"], strict=True):
@@ -243,6 +253,14 @@ class ParallelWalkIterator(WalkIterator):
                 shift.submit(worker, number)
         self._shift = shift
         return shift
+
+
+def _new_timings(workers: int) -> Timings:
+    if workers:
+        loading = Gauges("the workers", f"try more than num_workers={workers}")
+    else:
+        loading = Gauges("the dataset and collate_fn", "try num_workers")
+    return Timings([loading], waiting=loading)
 
 
 def _count(value: Any) -> int:

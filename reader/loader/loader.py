@@ -16,8 +16,8 @@ from feedline.reader.loader.samplers import (
     count_batches,
 )
 from feedline.reader.loader.seeding import Seeds
-from feedline.reader.loader.timings import Timings
 from feedline.reader.telemetry.stats import Stats
+from feedline.reader.telemetry.timings import Timings
 from feedline.reader.workers import Reserve
 
 # The samplers were built from these, so a change would have no effect.
@@ -86,7 +86,7 @@ class DataLoader:
         self.pin_memory = pin_memory
         self.pin_memory_device = pin_memory_device
         self.multiprocessing_context = multiprocessing_context
-        self._latest = Timings(dataset, num_workers)
+        self._latest: Timings | None = None
         self._reserve = Reserve()
         self._warned = False
 
@@ -116,7 +116,7 @@ class DataLoader:
 
     def stats(self) -> Stats:
         """Where the time of the latest epoch went."""
-        return self._latest.stats()
+        return self._latest.stats() if self._latest else Stats()
 
     def _warn_of_duplicates(self) -> None:
         if not self._warned:

@@ -4,60 +4,39 @@ from collections.abc import Iterator, Mapping
 from time import perf_counter
 from typing import Any, Self
 
-from feedline.reader.pipeline.run import Gauges, Items, Position, Run, Seed
+from feedline.reader.pipeline.run import Items, Position, Run, Seed
 from feedline.reader.pipeline.stage import Stage
 from feedline.reader.telemetry import timeline
-from feedline.reader.telemetry.stats import StageStats, Stats
+from feedline.reader.telemetry.stats import Stats
+from feedline.reader.telemetry.timings import Gauges, Timings
 
 STATE_VERSION = 1
 
 _OVERLAP = "try prefetch() to overlap it with the loop"
 
 
-class Timings:
-    """The measurements of one pass. A pipeline keeps these, and so need not keep the iterator."""
-
-    def __init__(self, root: Stage) -> None:
-        self.root = root
-        self.gauges = {stage: Gauges(stage.title) for stage in root.walk()}
-        self.elements = 0
-        self.began: float | None = None
-        self.ended: float | None = None
-
-    def stats(self) -> Stats:
-        gauges = self.gauges
-        elapsed = (self.ended or perf_counter()) - self.began if self.began else 0.0
-        waiting = min(gauges[self.root].seconds, elapsed)
-        fills = [min(each.fill / each.takes, 1.0) for each in gauges.values() if each.takes]
-        overlap = "" if fills or waiting > elapsed / 2 else _OVERLAP
-        measured = [stage for stage in gauges if gauges[stage].seconds]
-        return Stats(
-            self.elements,
-            waiting,
-            computing=elapsed - waiting,
-            queue_fill=fills[-1] if fills else None,
-            stages=tuple(self._stage_stats(stage, overlap or stage.remedy) for stage in measured),
-            skipped=sum(each.skipped for each in gauges.values()),
-        )
-
-    def _stage_stats(self, stage: Stage, remedy: str) -> StageStats:
-        upstream = sum(self.gauges[parent].seconds for parent in set(stage.parents))
-        return StageStats(stage.title, max(self.gauges[stage].seconds - upstream, 0), remedy)
+def _gauges_of(root: Stage) -> dict[Stage, Gauges]:
+    gauges: dict[Stage, Gauges] = {}
+    for stage in root.walk():
+        upstream = {gauges[parent] for parent in stage.parents}
+        gauges.setdefault(stage, Gauges(stage.title, stage.remedy, upstream))
+    return gauges
 
 
 class PipelineIterator(Iterator[Any]):
     """Nothing is read before the first `next`. Closing or dropping it stops its threads."""
 
-    def __init__(self, timings: Timings) -> None:
-        self._timings = timings
-        self._root = timings.root
+    def __init__(self, root: Stage) -> None:
+        self._root = root
+        self._gauges = _gauges_of(root)
+        self.timings = Timings(list(self._gauges.values()), self._gauges[root], _OVERLAP)
         self._signature = self._root.signature()
         self._position: Position = None
         self._items: Items | None = None
         self._error: Exception | None = None
         self._seeds = {
             stage.randomness: stage.randomness.next_pass()
-            for stage in timings.gauges
+            for stage in self._gauges
             if stage.randomness
         }
         self._count_pass()
@@ -68,7 +47,7 @@ class PipelineIterator(Iterator[Any]):
         except BaseException as error:
             self._stop(error)
             raise
-        self._timings.elements += 1
+        self.timings.elements += 1
         return element
 
     def get_state(self) -> dict[str, Any]:
@@ -90,12 +69,12 @@ class PipelineIterator(Iterator[Any]):
 
     def stats(self) -> Stats:
         """Where the time of this pass has gone so far."""
-        return self._timings.stats()
+        return self.timings.stats()
 
     def close(self) -> None:
         """End the pass here. `get_state` and `stats` still work."""
         self._items = iter(())
-        self._timings.ended = self._timings.ended or perf_counter()
+        self.timings.ended = self.timings.ended or perf_counter()
 
     __del__ = close
 
@@ -112,11 +91,11 @@ class PipelineIterator(Iterator[Any]):
     def _open(self) -> Items:
         if self._error is not None:
             raise self._error
-        timings = self._timings
+        timings = self.timings
         timings.began, timings.ended = timings.began or perf_counter(), None
         if timeline.active:
             timeline.active.follow(self._signature, f"Pipeline {self._root.title}", timings.stats)
-        self._items = Run(self._seeds, timings.gauges).open(self._root, self._position)
+        self._items = Run(self._seeds, self._gauges).open(self._root, self._position)
         return self._items
 
     def _stop(self, error: BaseException) -> None:
@@ -127,7 +106,7 @@ class PipelineIterator(Iterator[Any]):
         self._items = None
         if isinstance(error, Exception) and not isinstance(error, TimeoutError):
             self._error = error
-        for stage in self._timings.gauges:
+        for stage in self._gauges:
             stage.release()
 
     def _check(self, state: Any) -> None:

@@ -14,7 +14,7 @@ from feedline.reader.nest import flatten
 from feedline.reader.pipeline import arguments
 from feedline.reader.pipeline.elements import as_array, map_components
 from feedline.reader.pipeline.indexed.tables import Computed, Slices
-from feedline.reader.pipeline.iterator import PipelineIterator, Timings
+from feedline.reader.pipeline.iterator import PipelineIterator
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.run import Randomness
 from feedline.reader.pipeline.stage import ENDLESS, Stage
@@ -24,6 +24,7 @@ from feedline.reader.pipeline.stages.joining import zipped
 from feedline.reader.pipeline.stages.mapping import UserFunction
 from feedline.reader.pipeline.stages.sources import Generated, Records, Source
 from feedline.reader.telemetry.stats import Stats
+from feedline.reader.telemetry.timings import Timings
 
 
 class Recipe:
@@ -39,8 +40,9 @@ class Recipe:
         self._latest: Timings | None = None
 
     def __iter__(self) -> PipelineIterator:
-        self._latest = Timings(self._stage)
-        return PipelineIterator(self._latest)
+        iterator = PipelineIterator(self._stage)
+        self._latest = iterator.timings
+        return iterator
 
     def as_numpy_iterator(self) -> PipelineIterator:
         return self.__iter__()
@@ -71,7 +73,7 @@ class Recipe:
 
     def stats(self) -> Stats:
         """Where the time of the latest pass went."""
-        return (self._latest or Timings(self._stage)).stats()
+        return self._latest.stats() if self._latest else Stats()
 
     @classmethod
     def from_tensor_slices(cls, tensors: Any, name: str | None = None) -> Self:

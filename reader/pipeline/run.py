@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from feedline.reader.pipeline.arguments import integer
-from feedline.reader.telemetry.meter import Meter
+from feedline.reader.telemetry.timings import Gauges
 
 if TYPE_CHECKING:
     from feedline.reader.pipeline.stage import Stage
@@ -49,14 +49,6 @@ class Seed(NamedTuple):
 
 
 _NO_SEED = Seed(0, 0)
-
-
-class Gauges(Meter):
-    """What `stats()` learns about one stage."""
-
-    skipped = 0
-    fill = 0.0  # of its queue, summed over `takes`
-    takes = 0
 
 
 def nested_lap(lap: _Laps, number: Any) -> _Laps:

@@ -19,9 +19,9 @@ class StageStats:
 class Stats:
     """One pass as its consumer saw it. Print it for a table that ends in a line of advice."""
 
-    elements: int
-    waiting: float  # seconds spent waiting for data
-    computing: float  # seconds spent on anything else
+    elements: int = 0
+    waiting: float = 0.0  # seconds spent waiting for data
+    computing: float = 0.0  # seconds spent on anything else
     queue_fill: float | None = None  # from 0 to 1, on average; None if nothing reads ahead
     stages: tuple[StageStats, ...] = ()
     skipped: int = 0  # bad samples passed over

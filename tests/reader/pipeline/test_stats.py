@@ -2,7 +2,7 @@ import pytest
 
 from feedline import Pipeline
 from feedline.reader.pipeline import iterator
-from feedline.reader.telemetry import meter
+from feedline.reader.telemetry import meter, timings
 from tests.reader.pipeline.helpers import opaque
 from tests.reader.telemetry.clock import Clock
 
@@ -12,6 +12,7 @@ def clock(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(meter, "perf_counter", clock)
     monkeypatch.setattr(iterator, "perf_counter", clock)
+    monkeypatch.setattr(timings, "perf_counter", clock)
     return clock
 
 
