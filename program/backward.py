@@ -108,17 +108,17 @@ class _Backward:
             self._draft(one, [[] for _ in one.inputs], [[target.name]], forward[-1])
 
     def _differentiate(self, operator: Operator) -> None:
-        if not operator.outputs or self.shares.keys().isdisjoint(operator.outputs[0]):
+        results = operator.outputs[: operator.op.differentiable]
+        if self.shares.keys().isdisjoint(name for names in results for name in names):
             return
-        results = operator.outputs[0]
-        upstream = [self._total(name) if name in self.shares else "" for name in results]
+        upstream = [[self._total(n) if n in self.shares else "" for n in ns] for ns in results]
         slots = operator.op.grad_slots() if operator.op.has_grad else ()
         targets = [
             [name if slot in slots and self._wants_gradient(name) else "" for name in names]
             for slot, names in enumerate(operator.inputs)
         ]
         if any(map(any, targets)):
-            inputs = [upstream, list(results), *map(list, operator.inputs)]
+            inputs = [*upstream, *map(list, (*results, *operator.inputs))]
             self._draft(Gradient(operator), inputs, targets, operator)
 
     def _wants_gradient(self, name: str) -> bool:

@@ -89,6 +89,7 @@ class Routine:
         self, machine: Machine, values: dict[str, Array], lods: dict[str, LoD]
     ) -> Iterator[Operator]:
         """The same, yielding each operator just before it runs."""
+        lods.update({name: tuple(map(np.asarray, lod)) for name, lod in lods.items()})
         frame = _Frame(self.block, machine, values, lods)
         with np.errstate(all="ignore"):  # as in Paddle and on a GPU, overflow gives inf quietly
             for step in self.steps:
@@ -96,6 +97,7 @@ class Routine:
                 frame.execute(step)
         for name in self.outputs:
             values[name] = frame.dense(values[name])
+        lods.update({name: tuple(tuple(t.tolist()) for t in lod) for name, lod in lods.items()})
 
 
 class _Frame:
@@ -135,22 +137,20 @@ class _Frame:
             self._pass_on_lod(operator, results, context.out_lod)
         self._store(step, results)
         if step.keeps_context:
-            self.forward_runs[operator] = context, as_arguments(op.outputs, results)[0], arguments
+            self.forward_runs[operator] = context, results[: op.differentiable], arguments
 
     def _backward(self, step: Step, forward: Operator) -> None:
         """Differentiate at the values that the forward op saw, whatever has their names now."""
-        context, result, arguments = self.forward_runs[forward]
+        context, results, arguments = self.forward_runs[forward]
         context.needs = step.needs
-        variadic = forward.op.outputs[0].variadic
+        slots, zeros = forward.op.outputs[: len(results)], self.machine.xp.zeros_like
         upstream = [
-            self._dense_value(name) if name else self.machine.xp.zeros_like(value)
-            for name, value in zip(
-                step.operator.inputs[0], result if variadic else [result], strict=True
-            )
+            [self._dense_value(n) if n else zeros(y) for n, y in zip(names, ys, strict=True)]
+            for names, ys in zip(step.operator.inputs, results, strict=False)
         ]
-        gradients = forward.op.grad(
-            context, upstream if variadic else upstream[0], result, *arguments
-        )
+        dy, y = (tuple(as_arguments(slots, each)) for each in (upstream, results))
+        dy, y = (dy, y) if len(slots) > 1 else (dy[0], y[0])
+        gradients = forward.op.grad(context, dy, y, *arguments)
         self._store(step, by_slot(step.operator.op.outputs, gradients))
 
     def _store(self, step: Step, results: list[list[Array]]) -> None:
@@ -168,14 +168,16 @@ class _Frame:
                             value = value.copy()
                 values[name] = value
 
-    def _pass_on_lod(self, operator: Operator, results: list[list[Array]], own: LoD | None) -> None:
+    def _pass_on_lod(self, operator: Operator, results: list[list[Array]], own: Any) -> None:
         """An output that has as many rows as an input holds the same sequences."""
         carriers = [name for name in operator.input_arg_names if self.lods.get(name)]
-        for names, group in zip(operator.outputs, results, strict=True):
+        for slot, names, group in zip(
+            operator.output_names, operator.outputs, results, strict=True
+        ):
             for name, value in zip(names, group, strict=False):
                 var = self.block.vars.get(name)
                 if own is not None:
-                    self.lods[name] = own
+                    self.lods[name] = own.get(slot, ()) if isinstance(own, dict) else own
                     continue
                 for carrier in carriers:
                     # Scripts feed sequences to variables that they declared without a LoD level.
@@ -183,7 +185,7 @@ class _Frame:
                         var.lod_level
                         or (not self.block.vars[carrier].lod_level and var.shape[0] < 0)
                     )
-                    if declared and value.shape[:1] == self.lods[carrier][-1][-1:]:
+                    if declared and value.shape[:1] == (self.lods[carrier][-1][-1],):
                         self.lods[name] = self.lods[carrier]
                         break
 

@@ -1,12 +1,9 @@
 """Runs a routine on one device and scope: from a recording where that pays, else eagerly."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Mapping, Sequence
 
 from feedline.executor.devices import Array, Device
+from feedline.executor.plan.eager import Eager
 from feedline.executor.plan.recording import Recording
 from feedline.executor.plan.routine import Routine
 from feedline.executor.scope import Scope, StoredTensor
@@ -18,30 +15,6 @@ Shapes = tuple[Shape, ...]
 
 _MAX_RECORDINGS = 4
 _MAX_SIGHTINGS = 1024
-
-
-class Eager:
-    """The Machine on which every array call takes effect at once."""
-
-    def __init__(self, device: Device) -> None:
-        self.device, self.xp, self.on_host = device, device.xp, device.xp is np
-
-    def constant(self, host: NDArray[Any]) -> Array:
-        return host if self.on_host else self.device.upload(host)
-
-    def uniform(self, shape: Shape) -> Array:
-        draws = self.xp.empty(shape, np.float32)
-        self.device.uniform(draws)
-        return draws
-
-    def generator(self, seed: int) -> "np.random.Generator":
-        return np.random.default_rng(seed % 2**32 if seed else None)
-
-    def read(self, array: Array) -> NDArray[Any]:
-        return self.device.download(array)
-
-    def inspect(self, check: Callable[[Array], None], array: Array) -> None:
-        check(array)
 
 
 class Runner:

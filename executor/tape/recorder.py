@@ -47,6 +47,15 @@ class Recorder:
         self._emit(Call, "uniform", draws.view, (), lambda xp, out: partial(fill, out))
         return draws
 
+    def derive(self, function: Callable[..., Any], *args: Any, fixed: bool = False) -> Any:
+        return function(*args)
+
+    def steps(self, table: Any, reverse: bool = False) -> NoReturn:
+        raise NotTraceable("a kernel loops")
+
+    def windowed(self, work: Any, *arrays: Array) -> Array:
+        return work.expand(self, *arrays)
+
     def generator(self, seed: int) -> NoReturn:
         raise NotTraceable("a kernel draws random numbers on the host")
 

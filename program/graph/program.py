@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from feedline.program import unique_name
-from feedline.program.dtypes import DTypeLike
+from feedline.program.dtypes import DTypeLike, VarType
 from feedline.program.errors import user_origin
 from feedline.program.graph.operator import Operator, Role, by_slot
 from feedline.program.graph.pruning import needed_operators
@@ -62,6 +62,7 @@ class Block:
         shape: Sequence[int | None] = (),
         dtype: DTypeLike = "float32",
         lod_level: int = 0,
+        type: VarType = VarType.LOD_TENSOR,
         **flags: bool,
     ) -> Variable:
         name = name or unique_name.generate("_generated_var")

@@ -51,7 +51,7 @@ class Layer:
         for variables, group in zip(made, by_slot(op.outputs, specs), strict=True):
             for var, spec in zip(variables, group, strict=False):
                 if not (var.persistable and var.shape):  # state stays as it was declared
-                    var.shape, var.numpy_dtype, var.lod_level = spec
+                    var.shape, var.numpy_dtype, var.lod_level, var.type = spec
             variables += [self.block.create_var(next(fresh), *s) for s in group[len(variables) :]]
         outputs = tuple(as_arguments(op.outputs, made))
         self.block.append(op, inputs, outputs, first)
@@ -142,7 +142,7 @@ def initialize(var: Variable, initializer: Initializer) -> None:
 
 
 def state(
-    name: str, shape: Sequence[int], dtype: DTypeLike, value: float, **flags: bool
+    name: str, shape: Sequence[int], dtype: DTypeLike, value: float, **flags: Any
 ) -> Variable:
     """A persistable variable of the main program that starts out filled with `value`."""
     block = default_main_program().global_block()

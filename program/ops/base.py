@@ -13,21 +13,22 @@ record them once and replay them, so a kernel
 - never writes to an input, unless that is state which the op also outputs;
 - may return an input, or a view of one;
 - accepts any memory layout, and keeps to one dtype by using Python scalars;
-- reaches host values, host arrays and randomness only through its Context.
+- reaches host values, host arrays and randomness only through its Context;
+- does arithmetic on sizes freely, but avoids `int(size)`, `len(array)` and `range(size)` on an axis
+  that may vary, since these tie a recording to one size.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
-import numpy as np
-from numpy.typing import NDArray
-
-from feedline.program.dtypes import DType
-
-Array = Any  # a NumPy array, a CuPy array or a stand-in for either
-Shape = tuple[int, ...]
-LoD = tuple[tuple[int, ...], ...]  # offsets, outermost level first
+from feedline.program.dtypes import DType, VarType
+from feedline.program.ops.machine import Array as Array
+from feedline.program.ops.machine import Context as Context
+from feedline.program.ops.machine import LoD as LoD
+from feedline.program.ops.machine import Machine as Machine
+from feedline.program.ops.machine import Shape as Shape
+from feedline.program.ops.machine import Table as Table
 
 
 class Spec(NamedTuple):
@@ -36,6 +37,7 @@ class Spec(NamedTuple):
     shape: Shape
     dtype: DType
     lod_level: int = 0
+    type: VarType = VarType.LOD_TENSOR
 
     def like(self, shape: Sequence[int]) -> "Spec":
         return self._replace(shape=tuple(shape))
@@ -69,42 +71,6 @@ def require_floats(*specs: Spec) -> None:
 def require_integers(spec: Spec, what: str) -> None:
     if spec.dtype.kind not in "iu":
         raise ValueError(f"{what} must be integers, not {spec.dtype}. Declare them as 'int64'.")
-
-
-class Machine(Protocol):
-    """What a kernel can ask of the place that it runs on."""
-
-    xp: Any
-    on_host: bool
-
-    def constant(self, host: NDArray[Any]) -> Array:
-        """A host array as an operand. It may depend on attributes, shapes and LoD only."""
-
-    def uniform(self, shape: Shape) -> Array:
-        """Fresh float32 draws from [0, 1) on every run."""
-
-    def generator(self, seed: int) -> "np.random.Generator":
-        """A host generator, unpredictable for seed 0. A plan that uses one is never recorded."""
-
-    def read(self, array: Array) -> NDArray[Any]:
-        """An array's values on the host. This waits for the device and prevents recording."""
-
-    def inspect(self, check: Callable[[Array], None], array: Array) -> None:
-        """Call `check` with the array's values on every run."""
-
-
-class Context:
-    """One run of one op. Its gradient gets the same object."""
-
-    __slots__ = ("lods", "machine", "needs", "out_lod", "saved", "xp")
-
-    def __init__(self, machine: Machine, lods: Sequence[Any]) -> None:
-        self.machine = machine
-        self.xp = machine.xp
-        self.lods = lods  # one LoD per input slot, or a list of them for a variadic slot
-        self.out_lod: LoD | None = None  # set by a kernel that does not just keep its input's
-        self.saved: Any = None  # whatever `compute` leaves for `grad`
-        self.needs: Sequence[bool] = ()  # in `grad`: whether each input slot's gradient is used
 
 
 class Slot(NamedTuple):
@@ -145,6 +111,10 @@ class Op:
     attr_names: ClassVar[tuple[str, ...]] = ()
     takes_sparse: ClassVar[bool] = False  # otherwise SparseRows inputs are made dense first
     keeps_values: ClassVar[bool] = False  # the output holds the first input's values, rearranged
+    differentiable: ClassVar[int] = 1  # leading output slots whose gradients `grad` takes
+    takes_values: ClassVar[bool] = False  # inputs come as they are in `values`, LoD and all
+    has_effect: ClassVar[bool] = False  # it runs even if nothing uses its outputs
+    needs_host: ClassVar[str] = ""  # why it is never recorded, for the profile
 
     def __init_subclass__(
         cls, type: str | None = None, inputs: str | None = None, outputs: str | None = None
@@ -179,7 +149,8 @@ class Op:
     def infer(self, *inputs: Any, **_: Any) -> Any:
         """The outputs' Specs; by default the first input's. Raises ValueError for a misfit.
 
-        An output with a LoD level inherits the LoD of the first input that has as many rows.
+        This also says where LoDs come from: an output that takes its LoD level from an input gets
+        that input's LoD, unless the kernel sets `ctx.out_lod`.
         """
         return inputs[0]
 
@@ -188,6 +159,9 @@ class Op:
 
     def grad(self, ctx: Context, *dy_y_inputs: Any, **_: Any) -> Any:
         """Given the first output's gradient, that output and the inputs: the inputs' gradients.
+
+        With several `differentiable` outputs, the first two arguments are tuples, and an output
+        that nothing used has zeros for a gradient. A gradient that reaches any other is an error.
 
         Return None, or end the tuple early, for slots that have none or that `ctx.needs` skips.
         """

@@ -75,7 +75,7 @@ class FillBatch(Filled, type="fill_constant_batch_size_like", inputs="Input"):
 
     def compute(self, ctx: Context, x: Array) -> Array:
         lod = ctx.lods[0]  # a batch of sequences is as large as their number
-        like = (len(lod[-1]) - 1, *x.shape[1:]) if lod else x.shape
+        like = (lod[-1].shape[0] - 1, *x.shape[1:]) if lod else x.shape
         return self.filled(ctx, self._shape(like))
 
 

@@ -11,16 +11,16 @@ if TYPE_CHECKING:
 class Gradient(Op):
     """Calls `grad` of a forward operator.
 
-    Its inputs are the gradient of that operator's first output, the output itself and its
+    Its inputs are the gradients of that operator's differentiable outputs, those outputs and its
     inputs. Its outputs are the gradients of those inputs.
     """
 
     def __init__(self, forward: "Operator") -> None:
-        result, inputs = forward.op.outputs[0], forward.op.inputs
+        results, inputs = forward.op.outputs[: forward.op.differentiable], forward.op.inputs
         self.forward = forward
         vars(self).update(
             type=f"{forward.type}_grad",
-            inputs=(_gradient_of(result), result, *inputs),
+            inputs=(*map(_gradient_of, results), *results, *inputs),
             outputs=tuple(map(_gradient_of, inputs)),
         )
 

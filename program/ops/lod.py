@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from feedline.program.dtypes import VarType, numpy_dtype
-from feedline.program.ops.base import Array, Context, Op, Spec
+from feedline.program.ops.base import Array, Context, Op, Spec, Table
 from feedline.program.ops.sizes import actual_sizes
 
 
@@ -22,10 +22,9 @@ class LoDReset(Op, type="lod_reset", inputs="X Y?"):
         return x._replace(lod_level=max(y.lod_level if y else 0, 1))
 
     def compute(self, ctx: Context, x: Array, y: Array) -> Array:
-        ctx.out_lod = lod = ctx.lods[1] or (tuple(actual_sizes(ctx, self.target_lod, y)),)
-        offsets = list(lod[-1])
-        if offsets[0] != 0 or offsets[-1] != x.shape[0] or offsets != sorted(offsets):
-            raise ValueError(f"the offsets must rise from 0 to {x.shape[0]}, but are {offsets}")
+        given = np.array(self.target_lod) if y is None else None if ctx.lods[1] else ctx.table(y)
+        *outer, offsets = ctx.lods[1] or (given,)
+        ctx.out_lod = (*outer, ctx.machine.derive(_checked_offsets, offsets, x.shape[0]))
         return x
 
     def grad(self, ctx: Context, dout: Array, out: Array, x: Array, y: Array) -> Array:
@@ -33,6 +32,13 @@ class LoDReset(Op, type="lod_reset", inputs="X Y?"):
 
     def grad_slots(self) -> Sequence[int]:
         return (0,)
+
+
+def _checked_offsets(values: Table, rows: int) -> Table:
+    offsets = values.astype(np.int64).ravel()
+    if offsets[0] != 0 or offsets[-1] != rows or (np.diff(offsets) < 0).any():
+        raise ValueError(f"the offsets must rise from 0 to {rows}, but are {offsets.tolist()}")
+    return offsets
 
 
 class SequenceMask(Op, type="sequence_mask", inputs="X MaxLenTensor?", outputs="Y"):
@@ -48,5 +54,5 @@ class SequenceMask(Op, type="sequence_mask", inputs="X MaxLenTensor?", outputs="
         (width,) = actual_sizes(ctx, [self.maxlen], tensor)
         if width < 0:
             width = int(ctx.machine.read(x).max(initial=0))
-        mask = ctx.machine.constant(np.arange(width)) < x.reshape(*x.shape, 1)
+        mask = ctx.xp.arange(width) < x.reshape(*x.shape, 1)
         return mask.astype(numpy_dtype(self.out_dtype))

@@ -3,11 +3,22 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, Op, Shape, Spec, agree, normal_axis, product
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    LoD,
+    Op,
+    Shape,
+    Spec,
+    Table,
+    agree,
+    normal_axis,
+    product,
+)
 from feedline.program.ops.math import same_dtype
 from feedline.program.ops.sizes import actual_sizes, known_sizes
 
@@ -184,21 +195,22 @@ class Concat(Op, type="concat", inputs="X*"):
 
     def compute(self, ctx: Context, xs: list[Array]) -> Array:
         if self.axis % xs[0].ndim == 0:
-            ctx.out_lod = _joined(ctx.lods[0])
+            ctx.out_lod = _joined(ctx, ctx.lods[0])
         return ctx.xp.concatenate(xs, self.axis)
 
     def grad(self, ctx: Context, dy: Array, y: Array, xs: list[Array]) -> list[Array]:
         return pieces(dy, [x.shape[self.axis] for x in xs], self.axis)
 
 
-def _joined(lods: Sequence[Any]) -> tuple[tuple[int, ...], ...]:
+def _joined(ctx: Context, lods: Sequence[LoD]) -> LoD:
     """The LoD of batches laid end to end, or none unless all have the same levels."""
     if len({len(lod) for lod in lods}) > 1:
         return ()
-    return tuple(
-        (0, *itertools.accumulate(b - a for part in level for a, b in itertools.pairwise(part)))
-        for level in zip(*lods, strict=True)
-    )
+    return tuple(ctx.machine.derive(_end_to_end, *level) for level in zip(*lods, strict=True))
+
+
+def _end_to_end(*parts: Table) -> Table:
+    return np.concatenate([[0], *map(np.diff, parts)]).cumsum()
 
 
 class Stack(Op, type="stack", inputs="X*", outputs="Y"):

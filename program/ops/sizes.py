@@ -20,4 +20,4 @@ def actual_sizes(
     arrays = tensors or ([] if tensor is None else [tensor])
     if not arrays:
         return list(attribute)
-    return [int(size) for array in arrays for size in ctx.machine.read(array).ravel()]
+    return [size for array in arrays for size in ctx.integers(array)]
