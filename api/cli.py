@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from feedline import __version__, script
-from feedline.alias import install
+from feedline import __version__, legacy, script
+from feedline.alias import child_python_path, install
 from feedline.executor.distributed.failure import supervised
 
 
@@ -61,6 +61,8 @@ def _run(options: argparse.Namespace) -> int:
     if not command:
         options.fail("name a script to run")
     install()
+    legacy.restore_for_run()
+    os.environ["PYTHONPATH"] = child_python_path()
     launch = script.run_module if options.as_module else script.run_file
     with supervised():
         try:

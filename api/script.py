@@ -9,6 +9,8 @@ from functools import partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 
+from feedline import legacy
+
 
 class ScriptNotFoundError(Exception):
     """There is nothing to run under the name given."""
@@ -75,6 +77,7 @@ def _run_as_main(get_code: Callable[[], CodeType], **attributes: object) -> None
     except SystemExit:
         raise
     except BaseException as error:
+        legacy.explain(error)
         _report_from(error.__traceback__ and error.__traceback__.tb_next)
         raise
 

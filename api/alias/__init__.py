@@ -7,6 +7,8 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from feedline.unsupported import Absent, reason_for
+
 _PREFIX = "feedline."
 _FOLDER = os.path.dirname(__file__)
 
@@ -17,10 +19,13 @@ class _PaddleImporter:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name.partition(".")[0] != "paddle":
             return None
+        parent = sys.modules.get(name.rpartition(".")[0])
         if _PREFIX + name in sys.modules:
             is_package = "__path__" in vars(sys.modules[_PREFIX + name])
-        elif real := importlib.util.find_spec(_PREFIX + name):
+        elif not isinstance(parent, Absent) and (real := importlib.util.find_spec(_PREFIX + name)):
             is_package = real.submodule_search_locations is not None
+        elif reason_for(name) is not None:
+            return ModuleSpec(name, _AbsentLoader(), is_package=True)  # type: ignore[arg-type]
         else:
             raise ModuleNotFoundError(
                 f"feedline does not support the module {name}.\n"
@@ -35,6 +40,14 @@ class _PaddleImporter:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         expose(placeholder.__name__)
+
+
+class _AbsentLoader:
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return Absent(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """There is nothing to run."""
 
 
 def expose(name: str) -> None:
@@ -62,3 +75,10 @@ def install() -> None:
         sys.meta_path.insert(0, _PaddleImporter())
     if _FOLDER not in sys.path:
         sys.path.insert(1, _FOLDER)  # for spawned children: see paddle.py there
+
+
+def child_python_path() -> str:
+    """A PYTHONPATH with which any new Python process begins by calling `install`."""
+    startup = os.path.join(_FOLDER, "startup")
+    others = path.split(os.pathsep) if (path := os.environ.get("PYTHONPATH")) else []
+    return os.pathsep.join([startup, *(entry for entry in others if entry != startup)])

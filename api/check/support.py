@@ -15,6 +15,7 @@ import numpy as np
 
 from feedline.check.uses import Use
 from feedline.program.layers.layer import ACTIVATIONS
+from feedline.unsupported import Absent
 
 _MISSING = object()
 _NUMPY_REPLACEMENTS = {
@@ -56,7 +57,7 @@ def _problems(name: str, use: Use) -> Iterator[Problem]:
         yield Problem(use.line, alias, f"{alias} has been removed from NumPy{fix}")
     elif root == "paddle":
         value = _look_up(name)
-        if value is _MISSING:
+        if value is _MISSING or isinstance(value, Absent):
             yield _unsupported(use.line, name)
         elif use.call and callable(value):
             yield from _bad_arguments(name, _parameters(name), use.call)

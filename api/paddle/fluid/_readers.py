@@ -7,7 +7,7 @@ from feedline.program.graph import Program, Variable, default_main_program
 from feedline.reader.feeding import FeedReader, Slot
 from feedline.reader.feeding.slots import Shape, State
 from feedline.reader.telemetry.stats import Stats
-from feedline.unsupported import unsupported_names
+from feedline.unsupported import unsupported
 
 FeedList = Iterable[Variable | str]
 
@@ -59,7 +59,7 @@ class Queue:
             self._reader.epoch.channel.close()
 
     def __getattr__(self, name: str) -> NoReturn:
-        unsupported_names("reader.queue")(name)
+        raise unsupported(f"reader.queue.{name}")
 
 
 class ReaderFront:

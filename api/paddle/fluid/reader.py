@@ -136,7 +136,7 @@ class DataLoader:
 
     @staticmethod
     def from_dataset(*args: object, **kwargs: object) -> NoReturn:
-        unsupported_names("paddle.fluid.io.DataLoader")("from_dataset")
+        raise UnsupportedName("DataLoader.from_dataset is not supported by feedline.")
 
 
 class PyReader(GeneratorLoader):

@@ -18,4 +18,5 @@ def release_memory(input_program: object, skip_opt_set: object = None) -> None:
 
 
 __all__ = ["memory_optimize", "release_memory"]
+__path__: list[str] = []  # a package in Paddle, whose modules scripts import
 __getattr__ = unsupported_names(__name__)
