@@ -2,16 +2,18 @@
 
 import io
 import pickle
-import pickletools
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.program.formats.errors import CheckpointError
+from feedline.program.formats.pickle_limits import check_depth, check_limits
+from feedline.program.formats.tensors import check_booleans
 
 
 def dump_arrays(arrays: Mapping[str, NDArray[Any]], file: BinaryIO) -> None:
@@ -22,7 +24,7 @@ def dump_arrays(arrays: Mapping[str, NDArray[Any]], file: BinaryIO) -> None:
 def load_plain(content: bytes, origin: str) -> Any:
     """Rebuild numeric arrays and plain containers. All else raises CheckpointError."""
     try:
-        _check_claimed_sizes(content)
+        check_limits(content)
         return _resolve(_PlainUnpickler(io.BytesIO(content), encoding="latin1").load(), {})
     except MemoryError:
         raise
@@ -52,6 +54,8 @@ class _Dtype:
         self.value = np.dtype(code)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if state[1] not in ("<", ">", "=", "|"):
+            raise ValueError("it holds a dtype with no known byte order")
         self.value = self.value.newbyteorder(state[1])
 
 
@@ -69,6 +73,9 @@ class _Array:
 def _array(content: bytes | str, dtype: _Dtype, shape: Any, order: Any = "C") -> NDArray[Any]:
     raw = content.encode("latin1") if isinstance(content, str) else content  # Python 2 wrote str
     values = np.frombuffer(raw, dtype.value).reshape(shape, order=order)
+    if values.shape != shape:
+        raise ValueError(f"it gives an array of shape {values.shape} another")
+    check_booleans(values)
     return values.astype(values.dtype.newbyteorder("="), order="C")
 
 
@@ -78,13 +85,20 @@ def _from_buffer(content: bytes, dtype: _Dtype, shape: Any, order: str) -> _Arra
     return array
 
 
+def _ordered_dict(pairs: Any = ()) -> dict[Any, Any]:
+    """Python 2 passes the items. Python 3 sets them afterwards, where the limits count them."""
+    if any(isinstance(key, tuple) for key, _ in pairs):
+        raise ValueError("it makes an OrderedDict with tuples for keys")
+    return OrderedDict(pairs)
+
+
 _STAND_INS: dict[str, Callable[..., Any]] = {
     "numpy.dtype": _Dtype,
     "numpy.ndarray": _Array,
     "numpy.core.multiarray._reconstruct": _Array,
     "numpy.core.multiarray.scalar": lambda dtype, content: _array(content, dtype, ())[()],
     "numpy.core.numeric._frombuffer": _from_buffer,
-    "collections.OrderedDict": OrderedDict,
+    "collections.OrderedDict": _ordered_dict,
     "_codecs.encode": lambda text, codec: str.encode(text, "latin1"),  # protocol 2's bytes
     "__builtin__.bytes": lambda: b"",
 }
@@ -98,24 +112,19 @@ class _PlainUnpickler(pickle.Unpickler):
         return lambda *arguments: stand_in(*arguments)  # a pickle may alter what it is given
 
 
-def _check_claimed_sizes(content: bytes) -> None:
-    """The unpickler allocates what a length or an index claims; this scan only reads."""
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
-        if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > count:
-            raise ValueError(f"it numbers an object {argument:,} after only {count:,} steps")
-
-
-def _resolve(value: Any, done: dict[int, Any]) -> Any:
+def _resolve(value: Any, done: dict[int, Any], depth: int = 0) -> Any:
     """Swap the stand-ins for their arrays. `done` keeps shared parts from multiplying."""
     if value is None or isinstance(value, str | bytes | int | float | np.generic):
         return value
     if id(value) not in done:
+        check_depth(depth)  # a list may have grown after it was put in another, or hold itself
+        part = partial(_resolve, done=done, depth=depth + 1)
         if isinstance(value, _Array):
             done[id(value)] = value.value
         elif isinstance(value, dict):
-            done[id(value)] = {_resolve(k, done): _resolve(v, done) for k, v in dict.items(value)}
+            done[id(value)] = {part(key): part(item) for key, item in dict.items(value)}
         elif isinstance(value, list | tuple | set | frozenset):
-            done[id(value)] = type(value)(_resolve(item, done) for item in value)
+            done[id(value)] = type(value)(map(part, value))
         else:
             raise ValueError(f"it holds a {type(value).__name__}")
     return done[id(value)]

@@ -19,6 +19,9 @@ from feedline.program.formats import schema
 from feedline.program.formats.errors import CheckpointError
 
 _VERSION = 0
+MAX_AXES = 64  # NumPy's limit
+MAX_LOD_LEVELS = 64
+_MAX_HEADER_BYTES = 4096
 
 
 class TensorRecord(NamedTuple):
@@ -31,6 +34,7 @@ class TensorRecord(NamedTuple):
 def write_tensors(tensors: Iterable[TensorRecord], file: BinaryIO) -> None:
     """Write one record for each tensor."""
     for array, lod in tensors:
+        _check_limit(len(lod), MAX_LOD_LEVELS, "LoD levels")
         file.write(struct.pack("<IQ", _VERSION, len(lod)))
         for offsets in lod:
             file.write(struct.pack(f"<Q{len(offsets)}Q", 8 * len(offsets), *offsets))
@@ -60,6 +64,12 @@ def read_tensors(file: BinaryIO, names: Sequence[str], origin: str) -> dict[str,
     return tensors
 
 
+def check_booleans(values: NDArray[Any]) -> None:
+    """NumPy takes any byte for a boolean, and then computes wrongly with it."""
+    if values.dtype == bool and values.view(np.uint8).max(initial=0) > 1:
+        raise ValueError("it holds a boolean that is neither 0 nor 1")
+
+
 class _Cursor:
     """Refuses a read past the end before any memory is set aside for it."""
 
@@ -86,9 +96,12 @@ class _Cursor:
 
 def _read_record(cursor: _Cursor) -> TensorRecord:
     cursor.check_version()
-    lod = tuple(_read_offsets(cursor) for _ in range(cursor.number("<Q", "header")))
+    levels = _check_limit(cursor.number("<Q", "header"), MAX_LOD_LEVELS, "LoD levels")
+    lod = tuple(_read_offsets(cursor) for _ in range(levels))
     cursor.check_version()
-    header = schema.parse("TensorDesc", cursor.take(cursor.number("<i", "header"), "header"))
+    size = _check_limit(cursor.number("<i", "header"), _MAX_HEADER_BYTES, "bytes of header")
+    header = schema.parse("TensorDesc", cursor.take(size, "header"))
+    _check_limit(len(header.dims), MAX_AXES, "axes")
     dtype, shape = numpy_dtype(header.data_type), tuple(header.dims)
     if not header.HasField("data_type") or min(shape, default=0) < 0:
         raise ValueError(f"its header has no dtype, or the impossible shape {shape}")
@@ -96,7 +109,14 @@ def _read_record(cursor: _Cursor) -> TensorRecord:
         raise ValueError(f"its LoD does not fit the shape {shape}")
     content = cursor.take(math.prod(shape) * dtype.itemsize, f"{dtype} values of shape {shape}")
     values = np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype)
+    check_booleans(values)
     return TensorRecord(values.reshape(shape), lod)
+
+
+def _check_limit(count: int, limit: int, what: str) -> int:
+    if count > limit:
+        raise ValueError(f"a tensor has {count:,} {what}, over the limit of {limit:,}")
+    return count
 
 
 def _read_offsets(cursor: _Cursor) -> tuple[int, ...]:

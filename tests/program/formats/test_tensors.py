@@ -1,8 +1,10 @@
 import io
+import struct
 
 import numpy as np
 import pytest
 
+from feedline.program.formats import schema
 from feedline.program.formats.errors import CheckpointError
 from feedline.program.formats.tensors import TensorRecord, read_tensors, write_tensors
 from tests.mutations import allocating_under, mutations
@@ -46,6 +48,26 @@ def test_every_truncation_names_the_file_and_the_variable():
 def test_a_file_with_more_variables_is_refused():
     with pytest.raises(CheckpointError, match=r"params\.bin has \d+ bytes more"):
         decode(encode(RECORDS), ["ids"])
+
+
+def with_axes(count):
+    header = schema.message("TensorDesc", data_type=5, dims=[1] * count).SerializeToString()
+    return struct.pack("<IQIi", 0, 0, 0, len(header)) + header + bytes(4)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (with_axes(65), "65 axes"),
+        (with_axes(100_000), "bytes of header"),
+        (struct.pack("<IQ", 0, 65), "65 LoD levels"),
+        (encode({"x": TensorRecord(np.ones(1, bool))})[:-1] + b"\x07", "neither 0 nor 1"),
+    ],
+    ids=["axes", "header", "levels", "boolean"],
+)
+def test_a_record_over_the_limits_is_refused(content, cause):
+    with pytest.raises(CheckpointError, match=cause):
+        decode(content, ["x"])
 
 
 def test_a_mutated_file_gives_an_error_or_the_data_it_holds():
