@@ -97,7 +97,7 @@ def test_too_many_pixels_are_refused_from_the_header(side):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP"])
 def test_mutations_give_an_error_or_an_image(format):
     for content in mutations(encode(picture(8, 8), format), 200):
         try:
