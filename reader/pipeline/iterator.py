@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 from time import perf_counter
 from typing import Any, Self
 
-from feedline.reader.pipeline.run import Items, Position, Run, Seed
+from feedline.reader.pipeline import states
+from feedline.reader.pipeline.run import Items, Position, Run
 from feedline.reader.pipeline.stage import Stage
 from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import Stats
 from feedline.reader.telemetry.timings import Gauges, Timings
-
-STATE_VERSION = 1
 
 _OVERLAP = "try prefetch() to overlap it with the loop"
 
@@ -34,11 +33,7 @@ class PipelineIterator(Iterator[Any]):
         self._position: Position = None
         self._items: Items | None = None
         self._error: Exception | None = None
-        self._seeds = {
-            stage.randomness: stage.randomness.next_pass()
-            for stage in self._gauges
-            if stage.randomness
-        }
+        self._seeds = states.next_seeds(root)
         self._count_pass()
 
     def __next__(self) -> Any:
@@ -52,18 +47,11 @@ class PipelineIterator(Iterator[Any]):
 
     def get_state(self) -> dict[str, Any]:
         """The position after the last element that was returned, as plain JSON data."""
-        return {
-            "version": STATE_VERSION,
-            "pipeline": self._signature,
-            "seeds": [list(seed) for seed in self._seeds.values()],
-            "position": _as_lists(self._position),
-        }
+        return states.save(self._signature, self._seeds, self._position)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Go on from a state of the same pipeline. Its later passes follow on from there too."""
-        self._check(state)
-        self._seeds = dict(zip(self._seeds, map(Seed._make, state["seeds"]), strict=True))
-        self._position = _as_lists(state["position"])
+        self._seeds, self._position = states.load(state, self._root, self._seeds)
         self._items = self._error = None
         self._count_pass()
 
@@ -108,34 +96,3 @@ class PipelineIterator(Iterator[Any]):
             self._error = error
         for stage in self._gauges:
             stage.release()
-
-    def _check(self, state: Any) -> None:
-        if isinstance(state, Mapping) and state.get("version", STATE_VERSION) != STATE_VERSION:
-            raise ValueError(
-                f"This state has version {state['version']!r}, and this release of feedline reads "
-                f"version {STATE_VERSION}. Resume with the release that saved it."
-            )
-        if not _well_formed(state):
-            raise ValueError(f"Expected what a pipeline's get_state() returns, not {state!r:.200}.")
-        if state["pipeline"] != self._signature or len(state["seeds"]) != len(self._seeds):
-            raise ValueError(
-                "This state is from a different pipeline.\n"
-                f"  Saved from: {state['pipeline']}\n"
-                f"  Loaded in:  {self._signature}\n"
-                "  Fix: build it the same way. After shard(), sizes are totals over all shards."
-            )
-
-
-def _well_formed(state: Any) -> bool:
-    if not isinstance(state, Mapping) or set(state) != {"version", "pipeline", "seeds", "position"}:
-        return False
-    seeds = _as_lists(state["seeds"])
-    return type(seeds) is list and all(
-        type(seed) is list and list(map(type, seed)) == [int, int] for seed in seeds
-    )
-
-
-def _as_lists(position: Position) -> Position:
-    if isinstance(position, tuple | list):
-        return [_as_lists(part) for part in position]
-    return position

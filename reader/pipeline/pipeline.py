@@ -7,15 +7,17 @@ from typing import Any, Self, TypeVar
 from feedline.reader import ranks
 from feedline.reader.pipeline import arguments
 from feedline.reader.pipeline.arguments import AUTOTUNE, MEMORY_BUDGET, integer
-from feedline.reader.pipeline.indexed.tables import Computed, Seeds, Table
+from feedline.reader.pipeline.indexed.tables import Computed, ElementSeeds, Table
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.recipe import Recipe, stage_of
 from feedline.reader.pipeline.run import Randomness
-from feedline.reader.pipeline.stage import ENDLESS, Stage
+from feedline.reader.pipeline.sizes import ENDLESS
+from feedline.reader.pipeline.stage import Stage
 from feedline.reader.pipeline.stages import selecting
-from feedline.reader.pipeline.stages.batching import Batch, Buckets, Unbatch
+from feedline.reader.pipeline.stages.batching import Batch, Unbatch
 from feedline.reader.pipeline.stages.buffering import Cache, FileCache, Prefetch
 from feedline.reader.pipeline.stages.errors import IgnoreErrors
+from feedline.reader.pipeline.stages.grouping import Buckets
 from feedline.reader.pipeline.stages.interleave import Interleave
 from feedline.reader.pipeline.stages.joining import Concatenate, zipped
 from feedline.reader.pipeline.stages.mapping import Filter, RandomFunction, UserFunction, mapped
@@ -67,7 +69,7 @@ class Pipeline(Recipe):
     ) -> Self:
         """`map_func(element, rng)`, whose draws depend only on seed, pass and position."""
         function = RandomFunction.of(map_func, "random_map")
-        seeded = zipped((Seeds(seed, beside=self._stage), self._stage))
+        seeded = zipped((ElementSeeds(seed, beside=self._stage), self._stage))
         stage = mapped(seeded, function, num_parallel_calls, deterministic, backend, timeout)
         return self._then(stage, name)
 

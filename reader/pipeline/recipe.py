@@ -17,12 +17,13 @@ from feedline.reader.pipeline.indexed.tables import Computed, Slices
 from feedline.reader.pipeline.iterator import PipelineIterator
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.run import Randomness
-from feedline.reader.pipeline.stage import ENDLESS, Stage
+from feedline.reader.pipeline.sizes import ENDLESS
+from feedline.reader.pipeline.stage import Stage
 from feedline.reader.pipeline.stages import selecting
 from feedline.reader.pipeline.stages.interleave import Interleave
 from feedline.reader.pipeline.stages.joining import zipped
 from feedline.reader.pipeline.stages.mapping import UserFunction
-from feedline.reader.pipeline.stages.sources import Generated, Records, Source
+from feedline.reader.pipeline.stages.sources import Generated, Nested, Records, Source
 from feedline.reader.telemetry.stats import Stats
 from feedline.reader.telemetry.timings import Timings
 
@@ -98,9 +99,12 @@ class Recipe:
     ) -> Self:
         """What `generator(*args)` yields, called anew for each pass; or what an iterable does.
 
-        Types are optional, and elements are cast to them. Shapes are not needed.
+        Types are optional, and elements are cast to them. Shapes are not needed. A source that
+        has `get_state` and `set_state`, or whose iterator does, resumes through those.
         """
         types = output_types if output_signature is None else output_signature
+        if isinstance(generator, Recipe):
+            return cls(Nested(generator, generator._stage, types), name)
         return cls(Generated(generator, args, types), name)
 
     @classmethod

@@ -1,15 +1,12 @@
 """What one pass over a pipeline tells its stages: their seeds, and how errors travel."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from feedline.reader.pipeline.arguments import integer
 from feedline.reader.telemetry.timings import Gauges
-
-if TYPE_CHECKING:
-    from feedline.reader.pipeline.stage import Stage
 
 Position = Any  # numbers and strings, nested in tuples or lists; None is the start
 Items = Iterator[tuple[Any, Position]]
@@ -48,7 +45,14 @@ class Seed(NamedTuple):
     pass_number: int
 
 
+Seeds = dict[Randomness, Seed]
+
 _NO_SEED = Seed(0, 0)
+_ENDLESS_LAPS = 1 << 32  # what an endless repeat() counts as, to number the laps of all passes
+
+
+class Readable(Protocol):
+    def read(self, run: "Run", start: Position) -> Items: ...
 
 
 def nested_lap(lap: _Laps, number: Any) -> _Laps:
@@ -61,21 +65,22 @@ def nested_lap(lap: _Laps, number: Any) -> _Laps:
 class Run:
     """Randomness depends on seed, pass, lap and index alone, so no generator is ever saved."""
 
-    seeds: dict[Randomness, Seed]
-    gauges: dict["Stage", Gauges]
+    seeds: Seeds
+    gauges: Mapping[Any, Gauges]  # by stage
     lap: int = 0  # which repetition this is, under repeat() or flat_map()
+    repeats: tuple[int, int] = (0, 1)  # under repeat() alone: which one this is, of how many
     inherited: Seed = _NO_SEED  # for the stages that a flat_map() makes as it goes
     tolerant: bool = False  # an ignore_errors() lies downstream
     ordered: bool = False  # a stage downstream needs the same order every time
     shared: bool = False  # a shard() lies downstream, so all ranks must see the same elements
     memo: dict[object, Any] = field(default_factory=dict)
 
-    def open(self, stage: "Stage", position: Position) -> Items:
+    def open(self, stage: Readable, position: Position) -> Items:
         items = stage.read(self, position)
         gauges = self.gauges.get(stage)
         return items if gauges is None else gauges.watch(items)
 
-    def gauges_of(self, stage: "Stage") -> Gauges:
+    def gauges_of(self, stage: Readable) -> Gauges:
         return self.gauges.get(stage) or Gauges()
 
     def seed(self, randomness: Randomness) -> Seed:
@@ -92,6 +97,20 @@ class Run:
     def repetition(self, number: int) -> "Run":
         return replace(self, lap=nested_lap(self.lap, number))
 
+    def repeated(self, number: int, count: int | float) -> "Run":
+        count = int(min(count, _ENDLESS_LAPS))
+        outer, total = self.repeats
+        return replace(self.repetition(number), repeats=(outer * count + number, total * count))
+
+    def alone(self) -> "Run":
+        """For a pipeline inside a source, which takes each time that it is read for a pass."""
+        number, total = self.repeats
+        seeds = {
+            key: Seed(seed.value, (seed.pass_number * total + number) & _WORD)
+            for key, seed in self.seeds.items()
+        }
+        return replace(self, seeds=seeds, lap=0, repeats=(0, 1))
+
     def in_order(self) -> "Run":
         """For a stage that resumes by reading some of its input again."""
         return replace(self, ordered=True)
@@ -100,7 +119,7 @@ class Run:
         """For input that must come out the same on every pass."""
         seeds = {key: Seed(seed.value, 0) for key, seed in self.seeds.items()}
         inherited = Seed(self.inherited.value, 0)
-        return replace(self, seeds=seeds, inherited=inherited, lap=0, ordered=True)
+        return replace(self, seeds=seeds, inherited=inherited, lap=0, repeats=(0, 1), ordered=True)
 
     def inner(self, randomness: Randomness) -> "Run":
         """For the pipelines that a stage makes from its elements. Their time counts as its own."""

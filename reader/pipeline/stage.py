@@ -1,30 +1,13 @@
 """One step of a recipe."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import Self
 
+from feedline.reader.pipeline.indexed.orders import Order
 from feedline.reader.pipeline.run import Items, Position, Randomness, Run
-
-if TYPE_CHECKING:
-    from feedline.reader.pipeline.indexed.orders import Order
-
-Size = int | float | None  # a count, ENDLESS, or None where only reading can tell
-ENDLESS = math.inf
-
-
-class Share(NamedTuple):
-    """The part of the data that shard() left to this pipeline."""
-
-    number: int = 0
-    shards: int = 1
-    even: bool = False  # every shard is promised the same length
-
-    def split(self, part: "Share") -> "Share":
-        number = self.number + part.number * self.shards
-        return Share(number, self.shards * part.shards, part.even)
+from feedline.reader.pipeline.sizes import Share, Size
 
 
 class Stage(ABC):
@@ -45,6 +28,8 @@ class Stage(ABC):
         self.share: Share | None = next((each.share for each in parents if each.share), None)
         # Positions count the elements of all shards, so that they suit any number of shards.
         self.weight: int = max((each.weight for each in parents), default=1)
+        # About how many elements the costliest stage up to here reads again in order to resume.
+        self.rereads: float = max((each.rereads for each in parents), default=0)
 
     @property
     def parent(self) -> "Stage":
@@ -54,7 +39,16 @@ class Stage(ABC):
     def read(self, run: Run, start: Position) -> Items:
         """The elements after `start`, each with the position after it."""
 
-    def reindex(self, order: "Order") -> "Stage | None":
+    def validate(self, position: Position) -> None:
+        """Raise ValueError unless `read` can start from `position`."""
+        if position is not None:
+            self.check(position)
+
+    def check(self, position: Position) -> None:
+        """`validate`, past the start. A stage with a position of its own overrides this."""
+        self.parent.check(position)
+
+    def reindex(self, order: Order) -> "Stage | None":
         """These elements in `order`, had by choosing indices at the source. None if unsound."""
         return None
 
@@ -79,10 +73,10 @@ class Stage(ABC):
             return f"{label}({', '.join(upstream)})"
         return ".".join(filter(None, [*upstream, label]))
 
-    def walk(self) -> Iterator["Stage"]:
-        """Every stage up to this one, sources first."""
+    def walk(self, nested: bool = True) -> Iterator["Stage"]:
+        """Every stage up to this one, sources first. `nested` includes those inside a source."""
         for parent in self.parents:
-            yield from parent.walk()
+            yield from parent.walk(nested)
         yield self
 
     def named(self, title: str) -> Self:
@@ -94,7 +88,7 @@ class Stage(ABC):
 class OneForOne(Stage):
     """One element out for each one in, so shuffle and its kin pass through it to the source."""
 
-    def reindex(self, order: "Order") -> Stage | None:
+    def reindex(self, order: Order) -> Stage | None:
         parent = self.parent.reindex(order)
         if parent is None:
             return None
@@ -105,9 +99,3 @@ class OneForOne(Stage):
 
     def identify(self, run: Run, position: Position) -> str | None:
         return self.parent.identify(run, position)
-
-
-def groups_in(size: Size, group: int, whole_only: bool) -> Size:
-    if not isinstance(size, int):
-        return size
-    return size // group if whole_only else -(-size // group)

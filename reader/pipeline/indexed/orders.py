@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.reader.pipeline.run import Randomness, Run, nested_lap
-from feedline.reader.pipeline.stage import ENDLESS, Share
+from feedline.reader.pipeline.sizes import ENDLESS, Share
 
 Indices = NDArray[np.int64]
 Laps = NDArray[np.uint64]

@@ -10,11 +10,12 @@ import numpy as np
 from feedline.reader.engine.buffers import BufferPool
 from feedline.reader.exact import RoundingError
 from feedline.reader.nest import flatten
-from feedline.reader.pipeline import elements
+from feedline.reader.pipeline import elements, positions
 from feedline.reader.pipeline.elements import Array
 from feedline.reader.pipeline.indexed.orders import Indices, Laps, Order
 from feedline.reader.pipeline.run import Items, Position, Randomness, Run
-from feedline.reader.pipeline.stage import ENDLESS, Share, Stage
+from feedline.reader.pipeline.sizes import ENDLESS, Share
+from feedline.reader.pipeline.stage import Stage
 
 _END = -1  # shards differ in length, so their end is not a count
 _FIRST_STRETCH, _LONGEST_STRETCH = 1 << 8, 1 << 14
@@ -85,10 +86,20 @@ class Table(Stage):
             end = int(min(start + -(-stretch // step) * step, stop))
             rows = self.locate(run, np.arange(start, end), np.full(end - start, run.lap, np.uint64))
             stride = step * self.weight
-            positions = range(start * self.weight + stride, end * self.weight, stride)
+            after = range(start * self.weight + stride, end * self.weight, stride)
             last = _END if end == stop else end * self.weight
-            yield from zip(elements.in_step(rows, fetch), chain(positions, [last]), strict=False)
+            yield from zip(elements.in_step(rows, fetch), chain(after, [last]), strict=False)
             start, stretch = end, min(4 * stretch, _LONGEST_STRETCH)
+
+    def check(self, position: Position) -> None:
+        # With other shard counts, the last round may lie beyond this shard's end.
+        least = 0 if self.size == ENDLESS else _END
+        positions.number(position, least, (self.size + 1) * self.weight - 1)
+
+    def check_step(self, position: Position, step: int) -> None:
+        """`position` must lie between two of `gather`'s elements."""
+        fits = position == _END or position % step == 0
+        positions.expect(fits, f"a multiple of the batch size, {step}", position)
 
     def _index_at(self, position: Position) -> int:
         if position == _END:
@@ -147,7 +158,7 @@ class Computed(Table):
         return Rows(self._values(indices))
 
 
-class Seeds(Table):
+class ElementSeeds(Table):
     """A seed for each element of `beside`, different in every pass, lap and shard."""
 
     def __init__(self, seed: int | None, beside: Stage) -> None:
@@ -178,7 +189,7 @@ class Reindexed(Table):
         return self._table.locate(run, *self._order.sources(run, indices, laps))
 
 
-class SideBySide(Table):
+class ZippedTables(Table):
     """A zip of tables."""
 
     def __init__(self, label: str, tables: Any) -> None:

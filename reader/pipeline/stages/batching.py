@@ -1,20 +1,19 @@
 """Stages that group elements into batches, or split them again."""
 
-import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from feedline.reader.engine.buffers import BufferPool
-from feedline.reader.pipeline import elements
+from feedline.reader.pipeline import elements, positions
 from feedline.reader.pipeline.arguments import MEMORY_BUDGET, integer
 from feedline.reader.pipeline.indexed.orders import Order, WholeBatches
 from feedline.reader.pipeline.indexed.tables import Rows, Table
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
+from feedline.reader.pipeline.sizes import ENDLESS, groups_in
 from feedline.reader.pipeline.stacking import padded, stacked
-from feedline.reader.pipeline.stage import ENDLESS, Stage, groups_in
-from feedline.reader.pipeline.stages.mapping import UserFunction
+from feedline.reader.pipeline.stage import Stage
 
 Padding = tuple[Any, Any]  # padded_shapes and padding_values
 
@@ -54,9 +53,14 @@ class Batch(Stage):
                 continue
             members.append(element)
             if len(members) == size:
-                yield _combined(combine, members, run, self.title), position
+                yield combined(combine, members, run, self.title), position
         if members and not self.whole_only:
-            yield _combined(combine, members, run, self.title), position
+            yield combined(combine, members, run, self.title), position
+
+    def check(self, position: Position) -> None:
+        self.parent.check(position)
+        if isinstance(self.parent, Table):
+            self.parent.check_step(position, self.batch_size * self.parent.weight)
 
     def reindex(self, order: Order) -> Stage | None:
         if not self.whole_only:
@@ -65,7 +69,7 @@ class Batch(Stage):
         return parent and Batch(parent, self.batch_size, True, self._padding)
 
 
-def _combined(combine: Callable[[list[Any]], Any], members: list[Any], run: Run, title: str) -> Any:
+def combined(combine: Callable[[list[Any]], Any], members: list[Any], run: Run, title: str) -> Any:
     """The batch of `members`, which are let go of."""
     try:
         return combine(members)
@@ -74,84 +78,6 @@ def _combined(combine: Callable[[list[Any]], Any], members: list[Any], run: Run,
         return run.fail(error)
     finally:
         members.clear()
-
-
-class Buckets(Stage):
-    """Its position is that of the oldest waiting input, and how far each bucket has got."""
-
-    follows_data = True
-
-    def __init__(
-        self,
-        parent: Stage,
-        length: UserFunction,
-        boundaries: Sequence[int],
-        batch_sizes: Sequence[int],
-        padding: Padding | None,
-        to_boundary: bool,
-        drop_remainder: bool,
-    ) -> None:
-        self._boundaries = [integer(each, "A bucket boundary") for each in boundaries]
-        self._sizes = [integer(each, "A bucket's batch size", minimum=1) for each in batch_sizes]
-        if len(self._sizes) != len(self._boundaries) + 1:
-            raise ValueError(
-                f"{len(self._boundaries)} bucket_boundaries make {len(self._boundaries) + 1} "
-                f"buckets, but there are {len(self._sizes)} bucket_batch_sizes."
-            )
-        if self._boundaries != sorted(self._boundaries):
-            raise ValueError(f"bucket_boundaries must increase, unlike {self._boundaries}.")
-        super().__init__(f"buckets({self._boundaries}, {self._sizes})", parent)
-        self.title, self._length, self._padding = length.title, length, padding
-        self._to_boundary, self._whole_only = to_boundary, drop_remainder
-
-    def read(self, run: Run, start: Position) -> Items:
-        sizes = [*self._sizes, 1]  # a bad element goes alone, through one more bucket
-        first, before, done = start or (0, None, [0] * len(sizes))
-        done = list(done)  # for each bucket, the number of the input after its last batch
-        buckets: list[list[Any]] = [[] for _ in sizes]
-        oldest: dict[int, tuple[int, Position]] = {}  # of each bucket that has any, oldest first
-        combine = [self._combiner(bucket) for bucket in range(len(sizes))]
-
-        def flush(bucket: int) -> tuple[Any, Position]:
-            del oldest[bucket]
-            done[bucket] = first
-            anchor = next(iter(oldest.values()), (first, before))
-            batch = _combined(combine[bucket], buckets[bucket], run, self.title)
-            return batch, (*anchor, tuple(done))
-
-        for element, after in run.in_order().open(self.parent, before):
-            bucket, element = self._sort(run, element)
-            if first >= done[bucket]:
-                oldest.setdefault(bucket, (first, before))
-                buckets[bucket].append(element)
-            first, before = first + 1, after
-            if len(buckets[bucket]) == sizes[bucket]:
-                yield flush(bucket)
-        if not self._whole_only:
-            yield from map(flush, sorted(oldest))
-
-    def _sort(self, run: Run, element: Any) -> tuple[int, Any]:
-        length = self._length.attempt(element)
-        if type(length) is Failed:
-            return len(self._sizes), run.fail(length.error)
-        bucket = bisect.bisect_right(self._boundaries, length)
-        if self._to_boundary and bucket == len(self._boundaries):
-            error = ValueError(
-                f"An element of length {length} is not below the last of the bucket_boundaries "
-                f"{self._boundaries}, as pad_to_bucket_boundary needs. Add a larger boundary."
-            )
-            return len(self._sizes), run.fail(error)
-        return bucket, element
-
-    def _combiner(self, bucket: int) -> Callable[[list[Any]], Any]:
-        if bucket == len(self._sizes):
-            return lambda failures: failures[0]
-        if self._padding is None:
-            return partial(stacked, pool=BufferPool(MEMORY_BUDGET // len(self._sizes)))
-        shapes, values = self._padding
-        bounded = self._to_boundary and bucket < len(self._boundaries)
-        unknown = self._boundaries[bucket] - 1 if bounded else None
-        return partial(padded, shapes=shapes, values=values, unknown=unknown)
 
 
 class Unbatch(Stage):
@@ -170,6 +96,11 @@ class Unbatch(Stage):
             for count, row in enumerate(islice(_rows(batch, run), done, None), done + 1):
                 yield row, (before, count)
             before, done = after, 0
+
+    def check(self, position: Position) -> None:
+        before, done = positions.fields(position, 2)
+        positions.number(done, 1, self.parent.batch_size if type(self.parent) is Batch else None)
+        self.parent.validate(before)
 
 
 def _rows(batch: Any, run: Run) -> Iterable[Any]:

@@ -1,19 +1,16 @@
 """prefetch and cache: stages that change when elements are made, and not what they are."""
 
 import os
-import pickle
-import tempfile
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from feedline.reader.formats import cache_file
+from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.elements import copy_arrays
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.stage import OneForOne, Stage
-
-_FILE_FORMAT = b"feedline cache 1 "
 
 
 class Prefetch(OneForOne):
@@ -53,6 +50,11 @@ class Cache(Stage):
             count += self.weight
             yield run.fail(element.error) if type(element) is Failed else element, (count, position)
 
+    def check(self, position: Position) -> None:
+        count, before = positions.fields(position, 2)
+        positions.number(count, 1, self.size and (self.size + 1) * self.weight - 1)
+        self.parent.check(before)
+
     def _items(self, run: Run, count: int, before: Position) -> Items:
         if self._is_filled():
             return self._replay(count // self.weight)
@@ -75,12 +77,10 @@ class Cache(Stage):
 
 
 class FileCache(Cache):
-    """A line that names the format and the recipe, then a pickle for each element."""
-
     def __init__(self, parent: Stage, filename: str | os.PathLike[str]) -> None:
         super().__init__(parent)
         self._path = Path(filename).absolute()
-        self._header = _FILE_FORMAT + f"{parent.signature()} {parent.share}\n".encode()
+        self._recipe = f"{parent.signature()} {parent.share}"
         if not self._path.parent.is_dir() or self._path.is_dir():
             raise ValueError(f"cache() needs a file name in a folder that exists, not {filename}.")
 
@@ -88,26 +88,7 @@ class FileCache(Cache):
         return self._path.exists()
 
     def _replay(self, first: int) -> Items:
-        return islice(self._load(), first, None)
-
-    def _load(self) -> Iterator[tuple[Any, Position]]:
-        fix = "Remove it, or give cache() another file name."
-        with self._path.open("rb") as file:
-            if file.read(len(self._header)) != self._header:
-                raise ValueError(f"{self._path} is not a cache of this pipeline and shard. {fix}")
-            try:
-                while (item := pickle.load(file)) is not None:
-                    yield item
-            except (EOFError, pickle.UnpicklingError) as error:
-                raise ValueError(f"The cache {self._path} is damaged. {fix}") from error
+        return islice(cache_file.read(self._path, self._recipe), first, None)
 
     def _fill(self, items: Items) -> Items:
-        with tempfile.TemporaryDirectory(prefix=".cache-", dir=self._path.parent) as folder:
-            partial = Path(folder, self._path.name)
-            with partial.open("wb") as file:
-                file.write(self._header)
-                for item in items:
-                    pickle.dump(item, file, protocol=5)
-                    yield item
-                pickle.dump(None, file)
-            partial.replace(self._path)
+        return cache_file.write(self._path, self._recipe, items)

@@ -3,8 +3,10 @@
 import warnings
 from dataclasses import replace
 
+from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
-from feedline.reader.pipeline.stage import ENDLESS, Stage
+from feedline.reader.pipeline.sizes import ENDLESS
+from feedline.reader.pipeline.stage import Stage
 
 
 class IgnoreErrors(Stage):
@@ -41,6 +43,14 @@ class IgnoreErrors(Stage):
                     "others. See why with ignore_errors(log_warning=True)."
                 )
             refilling, before = True, None
+
+    def check(self, position: Position) -> None:
+        delivered, skipped, refilling, before = positions.fields(position, 4)
+        positions.number(delivered, 1, self.size)
+        positions.number(skipped)
+        positions.flag(refilling)
+        positions.expect(isinstance(self.size, int) or not refilling, "false", refilling)
+        self.parent.check(before)
 
     def _skip(self, error: BaseException, count: int) -> None:
         if self._max_errors is not None and count > self._max_errors:

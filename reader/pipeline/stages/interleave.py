@@ -7,11 +7,13 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.parallel.interleaving import LANE_POLL_SECONDS, OpenLane, in_parallel
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Randomness, Run
-from feedline.reader.pipeline.stage import Share, Stage
+from feedline.reader.pipeline.sizes import Share
+from feedline.reader.pipeline.stage import Stage
 from feedline.reader.pipeline.stages.mapping import UserFunction
 
 
@@ -72,6 +74,21 @@ class Interleave(Stage):
                 yield _Lane(number, before, open_lane(number, element, resumed.get(number)))
             before = after
 
+    def check(self, position: Position) -> None:
+        """An inner pipeline checks its own position, once it has been made."""
+        first, before, begun, turn, taken, marks = positions.fields(position, 6)
+        positions.numbered(first, before)
+        positions.number(begun, first + 1, self.parent.size)
+        positions.number(turn, most=self._cycle_length - 1)
+        positions.number(taken, most=self._block_length - 1)
+        marks = [mark for mark in positions.fields(marks, self._cycle_length) if mark is not None]
+        numbers = [
+            positions.number(positions.fields(mark, 2)[0], first, begun - 1) for mark in marks
+        ]
+        distinct = first in numbers and len(set(numbers)) == len(numbers)
+        positions.expect(distinct, f"distinct inputs, starting with {first}", numbers)
+        self.parent.validate(before)
+
     def release(self) -> None:
         self._workers.release()
 
@@ -85,6 +102,8 @@ class _Cycle:
         self._marks = list(marks)  # for each slot, its lane's number and position, or None
         resumed = islice(upcoming, sum(map(bool, marks)))
         self._lanes = {lane.number: lane for lane in resumed}  # oldest first
+        wanted = sorted(mark[0] for mark in marks if mark)
+        positions.expect(wanted == list(self._lanes), "inputs that the pipeline has", wanted)
 
     def read(self, block_length: int, ordered: bool = True) -> Items:
         marks, lanes = self._marks, self._lanes
@@ -142,4 +161,5 @@ def _read_inner(
             "Wrap its result in Pipeline.from_tensor_slices(), or use map()."
         )
     run = replace(run, memo={}).repetition(number * share.shards + share.number)
+    stage.validate(start)
     yield from stage.read(run, start)

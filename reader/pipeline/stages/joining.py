@@ -3,11 +3,13 @@
 from typing import Any
 
 from feedline.reader.nest import flatten
+from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.elements import map_components
 from feedline.reader.pipeline.indexed.orders import Order
-from feedline.reader.pipeline.indexed.tables import SideBySide, Table
+from feedline.reader.pipeline.indexed.tables import Table, ZippedTables
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
-from feedline.reader.pipeline.stage import ENDLESS, Stage
+from feedline.reader.pipeline.sizes import ENDLESS
+from feedline.reader.pipeline.stage import Stage
 
 
 def zipped(stages: Any) -> Stage:
@@ -19,7 +21,7 @@ def zipped(stages: Any) -> Stage:
     # Members that are sharded differently would fall out of step on another number of shards.
     label = "zip" if len(set(weights)) == 1 else f"zip{weights}"
     if all(isinstance(member, Table) for member in members):
-        return SideBySide(f"{label}[rows]", stages)
+        return ZippedTables(f"{label}[rows]", stages)
     return Zip(label, stages)
 
 
@@ -34,9 +36,13 @@ class Zip(Stage):
     def read(self, run: Run, start: Position) -> Items:
         starts = start or [None] * len(self.parents)
         for items in zip(*map(run.open, self.parents, starts), strict=False):
-            values, positions = zip(*items, strict=True)
+            values, after = zip(*items, strict=True)
             failures = run.tolerant and [value for value in values if type(value) is Failed]
-            yield failures[0] if failures else self._arrange(values), positions
+            yield failures[0] if failures else self._arrange(values), after
+
+    def check(self, position: Position) -> None:
+        for number, each in enumerate(positions.fields(position, len(self.parents))):
+            self.parents[number].check(each)
 
     def _arrange(self, values: tuple[Any, ...]) -> Any:
         if self._flat:
@@ -69,6 +75,10 @@ class Concatenate(Stage):
             for element, position in run.repetition(number).open(self.parents[number], before):
                 yield element, (number, position)
             before = None
+
+    def check(self, position: Position) -> None:
+        number, before = positions.fields(position, 2)
+        self.parents[positions.number(number, most=len(self.parents) - 1)].check(before)
 
     def identify(self, run: Run, position: Position) -> str | None:
         number, before = position

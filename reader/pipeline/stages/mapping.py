@@ -1,17 +1,19 @@
 """map and filter: the stages that call the user's function on each element."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from feedline.reader.pipeline import arguments
+from feedline.reader.pipeline import arguments, positions
 from feedline.reader.pipeline.elements import blame
 from feedline.reader.pipeline.indexed.tables import Table
 from feedline.reader.pipeline.parallel.calls import ParallelCalls
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
+from feedline.reader.pipeline.reuse import Detached
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.stage import OneForOne, Stage
 
@@ -83,8 +85,12 @@ class Map(OneForOne):
     def read(self, run: Run, start: Position) -> Items:
         return (self._read_parallel if self._workers.count else self._read_inline)(run, start)
 
+    def _attempt(self) -> Callable[[Any], Any]:
+        on_threads = self._workers.count > 1 and not self._workers.in_processes
+        return Detached(self._function.attempt, self.title, on_threads)
+
     def _read_inline(self, run: Run, start: Position) -> Items:
-        attempt = self._function.attempt
+        attempt = self._attempt()
         for element, position in run.open(self.parent, start):
             result = attempt(element)
             if type(result) is Failed:
@@ -98,7 +104,7 @@ class Map(OneForOne):
             yield result, position
 
     def _results(self, open_items: Callable[[], Items], ordered: bool) -> Items:
-        calls = ParallelCalls(self._function.attempt, self._workers, self.title, self._timeout)
+        calls = ParallelCalls(self._attempt(), self._workers, self.title, self._timeout)
         if isinstance(self.parent, Table):
             yield from calls.results(open_items(), ordered)
             return
@@ -130,7 +136,8 @@ class UnorderedMap(Map):
         if self._workers.count:
             results = self._results(unfinished, run.ordered)
         else:
-            results = ((self._function.attempt(element), tag) for element, tag in unfinished())
+            attempt = self._attempt()
+            results = ((attempt(element), tag) for element, tag in unfinished())
         try:
             for result, (number, after) in results:
                 if type(result) is Failed:
@@ -138,6 +145,12 @@ class UnorderedMap(Map):
                 yield result, progress.finish(number)
         finally:
             del results  # a traceback would keep it, and its workers, alive
+
+    def check(self, position: Position) -> None:
+        before, done = positions.fields(position, 2)
+        is_hex = isinstance(done, str) and re.fullmatch("[0-9a-f]+", done)
+        positions.expect(is_hex, "a hexadecimal number", done)
+        self.parent.validate(before)
 
     def identify(self, run: Run, position: Position) -> None:
         return None

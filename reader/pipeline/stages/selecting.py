@@ -4,6 +4,7 @@ Each first tries to choose indices at the source. The classes here serve input t
 """
 
 import itertools
+import math
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.indexed.orders import Repeated, Shuffled, Stride
 from feedline.reader.pipeline.indexed.tables import Computed, Reindexed
 from feedline.reader.pipeline.run import Failed, Items, Position, Randomness, Run
-from feedline.reader.pipeline.stage import ENDLESS, Share, Stage, groups_in
+from feedline.reader.pipeline.sizes import ENDLESS, Share, groups_in
+from feedline.reader.pipeline.stage import Stage
 from feedline.reader.pipeline.stages.joining import zipped
 
 REMAINDERS = ("keep", "drop", "pad", "mark")
@@ -106,6 +109,7 @@ class Shuffle(Stage):
         super().__init__(label, parent, size=parent.size)
         self.randomness: Randomness = randomness
         self._slots = buffer_size
+        self.rereads += buffer_size * math.log(buffer_size + 1)  # the age of the oldest element
 
     def read(self, run: Run, start: Position) -> Items:
         key = [*run.seed(self.randomness), run.lap if self.randomness.varies else 0]
@@ -131,6 +135,12 @@ class Shuffle(Stage):
             if outputs > delivered:
                 yield element, (outputs, *oldest)
 
+    def check(self, position: Position) -> None:
+        delivered, first, before = positions.fields(position, 3)
+        positions.number(delivered, 1, self.size)
+        positions.numbered(positions.number(first, most=delivered), before)
+        self.parent.validate(before)
+
     def _draws(self, key: list[int], start: int) -> Iterator[int]:
         first, offset = divmod(start, _DRAWS_PER_BLOCK)
         for block in itertools.count(first):
@@ -149,14 +159,20 @@ class Repeat(Stage):
     def read(self, run: Run, start: Position) -> Items:
         lap, position = start or (0, None)
         while lap < self._count:
-            for element, position in run.repetition(lap).open(self.parent, position):  # noqa: B020
+            items = run.repeated(lap, self._count).open(self.parent, position)
+            for element, position in items:
                 yield element, (lap, position)
-            if position is None and self._count == ENDLESS:  # nothing, for ever, is nothing
+            if position is None and self._count == ENDLESS:  # an empty input ends it at once
                 return
             lap, position = lap + 1, None
 
+    def check(self, position: Position) -> None:
+        lap, before = positions.fields(position, 2)
+        positions.number(lap, most=self._count - 1)
+        self.parent.check(before)
+
     def identify(self, run: Run, position: Position) -> str | None:
-        return self.parent.identify(run.repetition(position[0]), position[1])
+        return self.parent.identify(run.repeated(position[0], self._count), position[1])
 
 
 class Take(Stage):
@@ -174,6 +190,11 @@ class Take(Stage):
             yield element, (taken, position)
             if taken >= self._limit:
                 return
+
+    def check(self, position: Position) -> None:
+        taken, before = positions.fields(position, 2)
+        positions.number(taken, 1, self._limit)
+        self.parent.check(before)
 
     def identify(self, run: Run, position: Position) -> str | None:
         return self.parent.identify(run, position[1])

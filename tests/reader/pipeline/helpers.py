@@ -49,3 +49,25 @@ def failing_on(*bad):
         return x
 
     return check
+
+
+class Counting:
+    """Like iter(range(count)), with a state."""
+
+    def __init__(self, count):
+        self.count, self.taken = count, 0
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.taken >= self.count:
+            raise StopIteration
+        self.taken += 1
+        return self.taken - 1
+
+    def get_state(self):
+        return self.taken
+
+    def set_state(self, state):
+        self.taken = state

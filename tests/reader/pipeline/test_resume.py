@@ -129,3 +129,23 @@ def test_damaged_seeds_are_refused(seeds):
     pipeline = Pipeline.range(3).shuffle(3)
     with pytest.raises(ValueError, match="get_state"):
         resumed(pipeline, {**state_after(pipeline, 1), "seeds": seeds})
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_rare_lengths_in_a_bucket_do_not_make_a_resume_read_the_epoch_again(indexed):
+    generated, mapped = [], []
+
+    def numbers():
+        return (generated.append(x) or x for x in range(5000))
+
+    def row(x):
+        mapped.append(x)
+        return [x] * (9 if x % 1000 == 3 else 1)
+
+    source = Pipeline.range(5000) if indexed else Pipeline.from_generator(numbers)
+    pipeline = source.map(row).bucket_by_sequence_length(len, [5], [8, 8])
+    batches, state = plain(pipeline), state_after(pipeline, 620)
+    generated.clear(), mapped.clear()
+    assert plain(resumed(pipeline, state)) == batches[620:]
+    assert len(mapped) < 150
+    assert len(generated) < 5100

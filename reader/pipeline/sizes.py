@@ -1,0 +1,25 @@
+"""How many elements a stage has, and which part of the data they are."""
+
+import math
+from typing import NamedTuple
+
+Size = int | float | None  # a count, ENDLESS, or None where only reading can tell
+ENDLESS = math.inf
+
+
+class Share(NamedTuple):
+    """The part of the data that shard() left to this pipeline."""
+
+    number: int = 0
+    shards: int = 1
+    even: bool = False  # every shard is promised the same length
+
+    def split(self, part: "Share") -> "Share":
+        number = self.number + part.number * self.shards
+        return Share(number, self.shards * part.shards, part.even)
+
+
+def groups_in(size: Size, group: int, whole_only: bool) -> Size:
+    if not isinstance(size, int):
+        return size
+    return size // group if whole_only else -(-size // group)
