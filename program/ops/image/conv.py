@@ -74,8 +74,7 @@ class Conv2dTranspose(WindowOp, type="conv2d_transpose", inputs="Input Filter", 
         return self._reverse(0, image[0], filters[2]), self._reverse(1, image[1], filters[3])
 
     def _reverse(self, axis: int, steps: int, window: int) -> Slide:
-        stride = self.strides[axis]
-        dilation = 1 if self.padding_algorithm == "SAME" else self.dilations[axis]
+        stride, dilation = self.spacing(axis, self.dilations[axis])
         before, after = self.padding(axis, steps, window)
         least = (steps - 1) * stride + (window - 1) * dilation + 1 - before - after
         size = self.output_size[axis] if self.output_size else least if steps >= 0 else -1

@@ -89,11 +89,17 @@ class WindowOp(ImageOp):
             return self.paddings[axis], self.paddings[axis]
         return self.paddings[2 * axis], self.paddings[2 * axis + 1]
 
+    def spacing(self, axis: int, dilation: int) -> tuple[int, int]:
+        """The stride and dilation along an axis. A model file may hold any numbers for them."""
+        stride = self.strides[axis]
+        if min(stride, dilation) < 1:
+            raise ValueError(f"stride and dilation must be 1 or more, not {stride} and {dilation}")
+        return stride, 1 if self.padding_algorithm == "SAME" else dilation  # as Paddle does
+
     def slide(
         self, axis: int, size: int, window: int, dilation: int = 1, ceil: bool = False
     ) -> Slide:
-        stride = self.strides[axis]
-        dilation = 1 if self.padding_algorithm == "SAME" else dilation  # as Paddle does
+        stride, dilation = self.spacing(axis, dilation)
         before, after = self.padding(axis, size, window)
         room = size + before + after - (window - 1) * dilation - 1
         # Paddle divides as C does, so a window a little larger than the image still takes a step.

@@ -86,3 +86,11 @@ def test_a_changed_field_gives_a_working_model_or_a_documented_error(saved):
         with fluid.scope_guard(fluid.Scope()):
             outcomes.append(outcome(mutated(content, random.Random(seed)), params))
     assert outcomes.count("refused") > 80 and outcomes.count("ran") > 80
+
+
+@pytest.mark.parametrize("name", ["strides", "dilations"])
+def test_a_window_that_moves_backwards_is_refused(saved, name):
+    desc = schema.parse("ProgramDesc", saved[0])
+    next(a for op in desc.blocks[0].ops for a in op.attrs if a.name == name).ints[1] = -5
+    with pytest.raises(CheckpointError, match="conv2d: stride and dilation must be 1 or more"):
+        fluid.io.load_inference_model(None, fluid.Executor(), desc.SerializeToString(), saved[1])
