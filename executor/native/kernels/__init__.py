@@ -1,0 +1,1 @@
+"""Matrix products, convolutions and pooling as native kernels. `lower.py` is the way in."""

@@ -1,0 +1,63 @@
+"""Replaces a tape's products, convolutions and poolings by kernels."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.executor.native.kernels.epilogue import Epilogue, Finished, absorb
+from feedline.executor.native.kernels.hoisting import hoist, is_same_in_every_row, written_by
+from feedline.executor.native.kernels.matmul import has_adjacent_columns, matmul
+from feedline.executor.native.llvm.target import Target
+from feedline.executor.tape.ir import Buffer, Instruction, Loop, Matmul, flattened
+
+DTYPES = (np.float32, np.float64)
+
+
+def lower(instructions: Sequence[Instruction], target: Target) -> list[Instruction]:
+    """The result has Launches, and Maps and Reduces to fuse. Loops' bodies are lowered too."""
+    users = Counter(
+        buffer
+        for instruction in flattened(instructions)
+        for buffer in {view.buffer for view in (*instruction.reads, *instruction.writes)}
+    )
+    return list(_lowered(instructions, target, users, set()))
+
+
+def _lowered(
+    instructions: Sequence[Instruction],
+    target: Target,
+    users: Mapping[Buffer, int],
+    lasting: set[Buffer],
+) -> Iterator[Instruction]:
+    """What is in `lasting` buffers stays the same for many runs of these instructions."""
+    pending: list[Instruction | None] = list(instructions)
+    for position, step in enumerate(pending):
+        if isinstance(step, Matmul) and _is_ours(step) and has_adjacent_columns(step.out):
+            absorb(pending, position, users, step.out.shape[-1])
+    for step in filter(None, pending):
+        if isinstance(step, Loop):
+            inputs = {view.buffer for view in step.reads} - written_by(step.body).keys()
+            body = list(_lowered(step.body, target, users, inputs))
+            before, body = hoist(body, inputs, lambda buffer: buffer not in users)
+            yield from (*before, replace(step, body=body))
+        elif isinstance(step, Finished):
+            yield from _kernels(step.work, target, step.epilogue, lasting)
+        elif _is_ours(step):
+            yield from _kernels(step, target, (), lasting)
+        else:
+            yield step
+
+
+def _is_ours(step: Instruction) -> bool:
+    return isinstance(step, Matmul) and step.out.dtype in DTYPES
+
+
+def _kernels(
+    step: Instruction, target: Target, epilogue: Epilogue, lasting: set[Buffer]
+) -> Iterator[Instruction]:
+    assert isinstance(step, Matmul)
+    a, b = (view.buffer in lasting and is_same_in_every_row(view) for view in step.args)
+    for part in matmul(target, step.out, *step.args, epilogue, (a, b)):
+        yield replace(part, label=step.label)
