@@ -11,13 +11,14 @@ from feedline.executor.devices import Array, Device, open_device
 from feedline.executor.fetched import Fetched
 from feedline.executor.places import CPUPlace, Place
 from feedline.program.dtypes import VarType, var_type
+from feedline.program.unsupported import NamesWhatItLacks
 from feedline.reader.exact import check_integers_kept
 from feedline.reader.feeding import LoD, Slot
 
 Levels = Sequence[Sequence[int]]
 
 
-class LoDTensor:
+class LoDTensor(NamesWhatItLacks):
     """An `array` that lives on `device`."""
 
     epoch: object = None  # the same for all tensors of one pass over an iterable loader
@@ -66,6 +67,9 @@ class LoDTensor:
         return [0] if self.array is None else list(self.array.shape)
 
     _get_dims = shape
+
+    def _get_float_element(self, index: int) -> float:
+        return float(self.__array__(copy=False).flat[index])
 
     def _dtype(self) -> VarType:
         return var_type(np.dtype("float32") if self.array is None else self.array.dtype)

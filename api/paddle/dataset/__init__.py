@@ -3,4 +3,14 @@
 from feedline.paddle._namespace import namespace
 
 __all__, __getattr__, __dir__ = namespace(__name__, {})
-__all__ += ["cifar", "common", "imdb", "imikolov", "mnist", "movielens", "uci_housing"]
+__all__ += [
+    "cifar",
+    "common",
+    "flowers",
+    "image",
+    "imdb",
+    "imikolov",
+    "mnist",
+    "movielens",
+    "uci_housing",
+]
