@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from feedline.executor.executor import Executor
+from feedline.executor.places import Place
+from feedline.executor.scope import Scope
 from feedline.paddle.fluid.io._values import (
     AnyProgram,
     collect,
@@ -77,7 +79,18 @@ def load_inference_model(
     """
     if pserver_endpoints:
         raise NotImplementedError("load_inference_model(pserver_endpoints=...) is not supported.")
-    place = place_of(executor)
+    model = load_model(dirname, model_filename, params_filename, place_of(executor))
+    block = model.program.global_block()
+    return [model.program, list(model.feeds), [block.var(name) for name in model.fetches]]
+
+
+def load_model(
+    dirname: PathLike | None,
+    model_filename: str | bytes | None,
+    params_filename: str | bytes | None,
+    place: Place | None,
+    scope: Scope | None = None,
+) -> Model:
     if isinstance(model_filename, bytes) and isinstance(params_filename, bytes):
         model = decode_model(model_filename, "The model given")
         values = read_memory(params_filename, _stored_names(model))
@@ -89,9 +102,8 @@ def load_inference_model(
             content = require(files, name, "the model").read_bytes()
             model = decode_model(content, str(files.folder / name))
             values = read_files(files, _stored_names(model), _base_name(params_filename))
-    restore(get_program_persistable_vars(model.program), values, place)
-    block = model.program.global_block()
-    return [model.program, list(model.feeds), [block.var(name) for name in model.fetches]]
+    restore(get_program_persistable_vars(model.program), values, place, scope)
+    return model
 
 
 def _prune(source: Program, feeds: list[str], targets: list[Variable]) -> Model:

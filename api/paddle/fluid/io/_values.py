@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from feedline.executor.compiled import CompiledProgram
 from feedline.executor.executor import Executor
 from feedline.executor.places import Place
-from feedline.executor.scope import global_scope
+from feedline.executor.scope import Scope, global_scope
 from feedline.executor.tensor import as_numbers
 from feedline.program.formats.errors import CheckpointError
 from feedline.program.formats.tensors import TensorRecord
@@ -112,9 +112,14 @@ def collect(variables: Iterable[Variable]) -> dict[str, TensorRecord]:
     return records
 
 
-def restore(variables: list[Variable], values: Mapping[str, Loaded], place: Place | None) -> None:
+def restore(
+    variables: list[Variable],
+    values: Mapping[str, Loaded],
+    place: Place | None,
+    scope: Scope | None = None,
+) -> None:
     """Set all the variables, or none. Those that the scope lacks are made on `place`."""
-    scope = global_scope()
+    scope = scope or global_scope()
     for var in variables:
         _check_fit(var, values[var.name])
         if place is None and scope.find_var(var.name) is None:
