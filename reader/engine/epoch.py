@@ -29,10 +29,13 @@ class Epoch(Generic[T]):
     """One pass over a source, read ahead on a thread.
 
     The thread knows only the source and the channel. So dropping the Epoch cancels it, and a
-    producer that outlives its epoch can write nowhere but to a dead queue.
+    producer that outlives its epoch can write nowhere but to a dead queue. With no source there
+    is no thread, and the owner fills the channel.
     """
 
-    def __init__(self, open_source: Callable[[], Iterable[T]], capacity: int, name: str) -> None:
+    def __init__(
+        self, open_source: Callable[[], Iterable[T]] | None, capacity: int, name: str
+    ) -> None:
         self.name = name
         self._helpers: list[Helper] = []
         self.channel: Channel[T] = Channel(capacity)
@@ -42,7 +45,8 @@ class Epoch(Generic[T]):
             name=f"feedline {name}",
             daemon=True,
         )
-        self._thread.start()
+        if open_source is not None:
+            self._thread.start()
 
     def take(self, timeout: float | None = None) -> T:
         """The next item. After the last, EOFException or the source's own error, every time."""
@@ -77,7 +81,8 @@ class Epoch(Generic[T]):
         """Drop what was read ahead and stop the producer, which closes the source's iterator."""
         if not self.channel.cancelled:
             _cancel(self.channel, self._helpers)
-            if wait and self._thread is not threading.current_thread() and not sys.is_finalizing():
+            is_another = self._thread.ident not in (None, threading.get_ident())
+            if wait and is_another and not sys.is_finalizing():
                 self._thread.join(_GRACE_SECONDS)
 
     def __del__(self) -> None:

@@ -111,12 +111,16 @@ class FeedReader:
             )
         current = self._next_pass or Pass(self.check_has_source())
         self._pass, self._next_pass = current, None
-        self._position, self._delivered, self._finished = None, 0, False
-        self._timings = current.timings = new_timings(self.use_multiprocess)
-        self._timings.began = perf_counter()
+        self._reset_counts()
+        current.timings = self._timings
         self._epoch = Epoch(self._producer(current), self.capacity, self._label)
         if timeline.active:
             timeline.active.follow(self._label, self._label, self.stats)
+
+    def _reset_counts(self) -> None:
+        self._position, self._delivered, self._finished = None, 0, False
+        self._timings = new_timings(self.use_multiprocess)
+        self._timings.began = perf_counter()
 
     def _producer(self, current: Pass) -> Callable[[], Iterator[HostBatch]]:
         if not self.use_multiprocess:

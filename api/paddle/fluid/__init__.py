@@ -12,11 +12,13 @@ __all__, __getattr__, __dir__ = namespace(
         "executor.tensor": "LoDTensor Tensor=LoDTensor create_lod_tensor",
         "paddle.fluid.core": "is_compiled_with_cuda",
         "paddle.fluid.data_feeder": "DataFeeder",
+        "paddle.fluid.dataset": "DatasetFactory InMemoryDataset QueueDataset",
         "paddle.fluid.framework": "in_dygraph_mode require_version",
         "paddle.fluid.input": "embedding one_hot",
         "paddle.fluid.io": "load load_program_state save set_program_state",
+        "paddle.fluid.lod_tensor": "create_random_int_lodtensor",
         "paddle.fluid.transpiler": "memory_optimize release_memory",
-        "program.backward": "gradients",
+        "program.backward": "append_backward gradients",
         "program.graph": """
             Program Variable default_main_program default_startup_program name_scope program_guard
         """,

@@ -1,13 +1,13 @@
 """What `py_reader`, `PyReader` and `DataLoader.from_generator` have in common."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NoReturn
 
 from feedline.program.graph import Program, Variable, default_main_program
-from feedline.reader.feeding import FeedReader, Slot
+from feedline.program.unsupported import NamesWhatItLacks
+from feedline.reader.feeding import Slot
+from feedline.reader.feeding.pushing import PushableReader
 from feedline.reader.feeding.slots import Shape, State
 from feedline.reader.telemetry.stats import Stats
-from feedline.unsupported import unsupported
 
 FeedList = Iterable[Variable | str]
 
@@ -41,10 +41,10 @@ def _batch_shape(var: Variable) -> Shape:
     return (-1, *var.shape[1:]) if var.lod_level and var.need_check_feed else var.shape
 
 
-class Queue:
+class Queue(NamesWhatItLacks):
     """`reader.queue`: a view of the current epoch's queue, in batches."""
 
-    def __init__(self, reader: FeedReader) -> None:
+    def __init__(self, reader: PushableReader) -> None:
         self._reader = reader
 
     def size(self) -> int:
@@ -53,21 +53,33 @@ class Queue:
     def capacity(self) -> int:
         return self._reader.capacity
 
+    def push(self, tensors: Iterable[object]) -> bool:
+        """Queue a LoDTensorArray once there is room. False if the queue was closed instead."""
+        return self._reader.push(list(tensors))
+
     def close(self) -> None:
         """End the epoch after the batches that are already queued."""
-        if self._reader.started:
-            self._reader.epoch.channel.close()
+        self._reader.close()
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise unsupported(f"reader.queue.{name}")
+    def kill(self) -> None:
+        """Like `close`, but the epoch ends with an error."""
+        self._reader.close(RuntimeError(f"The queue of {self._reader.name!r} was killed."))
+
+    def wait_for_inited(self) -> bool:
+        """Fluid makes the queue in the first run. Here it is always ready."""
+        return True
 
 
 class ReaderFront:
     """The lifecycle of a FeedReader, under Fluid's names and a few of our own."""
 
-    def __init__(self, reader: FeedReader) -> None:
+    def __init__(self, reader: PushableReader) -> None:
         self.feed_reader = reader
-        self.queue = Queue(reader)
+
+    @property
+    def queue(self) -> Queue:
+        self.feed_reader.expects_pushes = True
+        return Queue(self.feed_reader)
 
     @property
     def name(self) -> str:

@@ -1,18 +1,28 @@
-"""`fluid.io.DataLoader.from_generator` and `fluid.io.PyReader`."""
+"""`fluid.io.DataLoader` and `fluid.io.PyReader`."""
 
+import pickle
 import weakref
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import NoReturn, Self
+from itertools import islice
+from typing import Any, Self
 
+import numpy as np
+
+from feedline.executor.datasets import as_feed
 from feedline.executor.places import CPUPlace, CUDAPlace, Place
 from feedline.paddle.fluid._readers import FeedList, ReaderFront, slots_of, variables_of
 from feedline.paddle.fluid._steps import Step, Steps
+from feedline.paddle.fluid.dataloader import BatchSampler, Dataset, default_collate_fn
+from feedline.paddle.fluid.dataset import DatasetBase
 from feedline.program import unique_name
 from feedline.program.layers.io import append_read
 from feedline.reader.decorators import Creator
-from feedline.reader.feeding import FeedReader
-from feedline.unsupported import UnsupportedName, unsupported_names
+from feedline.reader.feeding import FeedReader, Slot
+from feedline.reader.feeding.pushing import PushableReader
+from feedline.unsupported import unsupported_names
 
 __all__ = ["DataLoader", "PyReader"]
 
@@ -38,7 +48,7 @@ class GeneratorLoader(ReaderFront):
             raise ValueError("Give capacity, the number of batches to read ahead, such as 16.")
         variables = variables_of(feed_list)
         super().__init__(
-            FeedReader(
+            PushableReader(
                 [replace(slot, fitted_when_fed=iterable) for slot in slots_of(variables)],
                 capacity,
                 name=unique_name.generate("data_loader"),
@@ -104,16 +114,8 @@ class GeneratorLoader(ReaderFront):
     next = __next__
 
     def _set_places(self, places: Places) -> None:
-        if not self.iterable:
-            return
-        listed = list(places) if isinstance(places, Sequence) else [places]
-        kinds = set(map(type, listed))
-        if kinds not in ({CPUPlace}, {CUDAPlace}):
-            raise ValueError(
-                f"An iterable loader needs places of one kind, not {places!r}. Pass, for example, "
-                "places=fluid.CPUPlace() or places=fluid.cuda_places()."
-            )
-        self._places = listed  # type: ignore[assignment]
+        if self.iterable:
+            self._places = _listed(places)
 
     def _check_feeds_program(self, method: str) -> None:
         if self.iterable:
@@ -124,19 +126,88 @@ class GeneratorLoader(ReaderFront):
 
 
 class DataLoader:
-    """Use `DataLoader.from_generator`."""
+    """Batches of a `fluid.io.Dataset`. Each step has an entry for each of the `places`."""
 
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        raise UnsupportedName(
-            "fluid.io.DataLoader(dataset) is not supported by feedline. Give a feedline.DataLoader "
-            "to DataLoader.from_generator(...).set_batch_generator instead."
+    def __init__(
+        self,
+        dataset: Dataset,
+        feed_list: FeedList | None = None,
+        places: Places = None,
+        return_list: bool = False,
+        batch_sampler: BatchSampler | None = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+    ) -> None:
+        if batch_sampler is None:
+            batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
+        elif batch_size != 1 or shuffle or drop_last:
+            raise ValueError("With a batch_sampler, leave out batch_size, shuffle and drop_last.")
+        self.dataset, self.batch_sampler = dataset, batch_sampler
+        self.places, self.return_list = _listed(places), return_list
+        self._slots = [] if return_list and not feed_list else slots_of(variables_of(feed_list))
+        self._use_double_buffer = use_buffer_reader
+        from feedline.reader import loader  # most scripts never need it
+
+        self._batches = loader.DataLoader(
+            dataset,
+            batch_sampler=batch_sampler,
+            num_workers=num_workers,
+            collate_fn=collate_fn or default_collate_fn,
+            timeout=timeout if num_workers else 0,
+            worker_init_fn=worker_init_fn,
+            # Follows the script's seed, yet leaves its stream to give Fluid's shuffles.
+            generator=zlib.crc32(pickle.dumps(np.random.get_state())),
         )
+
+    def __len__(self) -> int:
+        return len(self.batch_sampler)
+
+    def __iter__(self) -> Iterator[Step]:
+        batches, slots = iter(self._batches), self._slots
+        first = [] if slots else list(islice(batches, 1))
+        if first:  # with no feed_list, the first batch tells the dtypes
+            slots = [Slot(str(i), (), np.asarray(x).dtype) for i, x in enumerate(first[0])]
+        if not slots:
+            return iter(())
+
+        def source() -> Iterator[Any]:
+            yield from first
+            yield from batches
+
+        reader = FeedReader(
+            slots,
+            2 * len(self.places),
+            name="DataLoader",
+            use_double_buffer=self._use_double_buffer,
+        )
+        reader.set_batches(source)
+        return Steps(reader, self.places, self.return_list)
+
+    __call__ = __iter__
 
     from_generator = staticmethod(GeneratorLoader)
 
     @staticmethod
-    def from_dataset(*args: object, **kwargs: object) -> NoReturn:
-        raise UnsupportedName("DataLoader.from_dataset is not supported by feedline.")
+    def from_dataset(
+        dataset: DatasetBase, places: Places, drop_last: bool = True
+    ) -> GeneratorLoader:
+        """An iterable loader of slot files. `drop_last` also drops the batches that are short."""
+        if not isinstance(dataset, DatasetBase):
+            raise TypeError(f"dataset must come from fluid.DatasetFactory, and is {dataset!r}.")
+        made = GeneratorLoader(dataset.variables, 2 * len(_listed(places)), drop_last=drop_last)
+
+        def source() -> Iterator[dict[str, Any]]:
+            with closing(dataset._batches(drop_last=drop_last)) as batches:
+                yield from (as_feed(batch, dataset.slots) for batch in batches)
+
+        return made.set_batch_generator(source, places)
 
 
 class PyReader(GeneratorLoader):
@@ -156,6 +227,16 @@ class PyReader(GeneratorLoader):
 
     def decorate_batch_generator(self, reader: Creator, places: Places = None) -> None:
         self.set_batch_generator(reader, places)
+
+
+def _listed(places: Places) -> list[Place]:
+    listed: list[Any] = list(places) if isinstance(places, Sequence) else [places]
+    if set(map(type, listed)) not in ({CPUPlace}, {CUDAPlace}):
+        raise ValueError(
+            f"An iterable loader needs places of one kind, not {places!r}. Pass, for example, "
+            "places=fluid.CPUPlace() or places=fluid.cuda_places()."
+        )
+    return listed
 
 
 __getattr__ = unsupported_names(__name__)

@@ -6,6 +6,7 @@ from feedline.paddle._namespace import namespace
 __all__, __getattr__, __dir__ = namespace(
     __name__,
     {
+        "paddle.fluid.dataloader": "BatchSampler Dataset default_collate_fn",
         "paddle.fluid.io._inference": "load_inference_model save_inference_model",
         "paddle.fluid.io._state": "load load_program_state save set_program_state",
         "paddle.fluid.io._values": """

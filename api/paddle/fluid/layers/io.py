@@ -12,6 +12,7 @@ from feedline.program.layers.io import Sizes, append_read, reader_outputs
 from feedline.program.layers.io import layers_data as data
 from feedline.reader.decorators import Creator
 from feedline.reader.feeding import FeedReader, Slot
+from feedline.reader.feeding.pushing import PushableReader
 from feedline.unsupported import unsupported_names
 
 __all__ = ["create_py_reader_by_data", "data", "double_buffer", "py_reader", "read_file"]
@@ -101,7 +102,7 @@ def _reader(
     timeout: float | None,
 ) -> Reader:
     return Reader(
-        FeedReader(
+        PushableReader(
             slots,
             capacity,
             name=name or unique_name.generate("py_reader"),

@@ -147,8 +147,8 @@ def test_misuse_is_explained():
         fluid.io.PyReader(capacity=2)
     with pytest.raises(ValueError, match="2 shapes, 1 dtypes"):
         fluid.layers.py_reader(2, [[-1, 1], [-1, 1]], ["int64"])
-    with pytest.raises(NotImplementedError, match=r"queue\.push"):
-        make_loader().queue.push([])
+    with pytest.raises(NotImplementedError, match=r"pop"):
+        make_loader().queue.pop()
 
 
 def test_closing_the_queue_ends_the_epoch_after_what_it_holds():
