@@ -1,6 +1,6 @@
 """The narrow seam between the executor and the memory that it computes in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from feedline.executor.places import CPUPlace, CUDAPlace, Place
 
 if TYPE_CHECKING:
-    from feedline.executor.tape.ir import Tape
+    from feedline.executor.tape.ir import Linked, Tape
+    from feedline.executor.tape.memory import Arena
     from feedline.reader.feeding import FeedReader, LoD
 
 Array = Any  # a NumPy or a CuPy array
@@ -39,6 +40,7 @@ class BatchSource(Protocol):
 class Device(Protocol):
     place: Place
     xp: Any  # numpy or cupy
+    arena: "Arena"
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the device, and its compute stream the stream, that `xp` calls go to."""
@@ -55,14 +57,11 @@ class Device(Protocol):
     def write(self, target: Array, source: Array, owner: "Device") -> None:
         """Copy `source`, which lives on `owner`, to `target`, in order with both devices' work."""
 
-    def filler(self, target: Array) -> Callable[[Array], None]:
-        """A function that copies arrays like `target` into it, while this device is active."""
-
     def uniform(self, out: Array) -> None:
         """Fill a contiguous float32 array with fresh draws from [0, 1)."""
 
-    def link(self, tape: "Tape") -> Callable[[], None]:
-        """Give the tape its memory and return the function that runs it once."""
+    def link(self, tape: "Tape") -> "Linked":
+        """The function that runs the tape once, at any sizes, while this device is active."""
 
     def open_source(self, reader: "FeedReader", devices: Sequence["Device"]) -> BatchSource:
         """Deal `reader`'s batches to `devices`, which are all of this device's kind."""

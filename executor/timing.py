@@ -1,7 +1,7 @@
 """Puts ops on the timeline, when there is one."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from time import perf_counter
 
 from feedline.program.graph import Operator
@@ -10,13 +10,6 @@ from feedline.reader.telemetry import timeline
 
 def title(operator: Operator) -> str:
     return f"{operator.type} ({os.path.basename(operator.origin.file)}:{operator.origin.line})"
-
-
-def run_timed(name: str, tasks: Sequence[Callable[[], object]]) -> None:
-    began = perf_counter()
-    for task in tasks:
-        task()
-    _add(name, began)
 
 
 def follow_steps(steps: Iterable[Operator]) -> None:

@@ -2,7 +2,7 @@
 
 import linecache
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class EnforceNotMet(ValueError, RuntimeError):
@@ -31,3 +31,10 @@ _OURS = ("feedline", "contextlib")
 
 def op_error(op_type: str, origin: Origin, cause: object) -> EnforceNotMet:
     return EnforceNotMet(f"{op_type}: {cause}\n  The op was created at {origin}")
+
+
+def blamed(operator: Any, error: Exception) -> Exception:
+    """`error` as one that names the operator, unless it names one already or none is known."""
+    if isinstance(error, EnforceNotMet) or not hasattr(operator, "origin"):
+        return error
+    return op_error(operator.type, operator.origin, error)

@@ -1,22 +1,26 @@
 """The host as a Device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.executor.cpu.draws import uniform
+from feedline.executor.cpu.link import NumpyTape
 from feedline.executor.devices import Array, Device, DeviceBatch
 from feedline.executor.places import CPUPlace, Place
+from feedline.executor.tape.ir import Linked, Tape
+from feedline.executor.tape.memory import Arena
 from feedline.reader.feeding import FeedReader
 
-if TYPE_CHECKING:
-    from feedline.executor.tape.ir import Tape
+_PAGE = 4096
 
-GIL_KEPT_UP_TO = 500  # elements; for more, a NumPy call lets other threads run
-_SMALL_BYTES = 1 << 16
+
+def _page_aligned(nbytes: int) -> NDArray[np.uint8]:
+    block = np.empty(nbytes + _PAGE, np.uint8)
+    return block[-block.ctypes.data % _PAGE :][:nbytes]
 
 
 class HostSource:
@@ -36,6 +40,7 @@ class HostSource:
 class Host:
     place: Place = CPUPlace()
     xp: Any = np
+    arena = Arena(_page_aligned)
     _always_active = nullcontext()
 
     def active(self) -> AbstractContextManager[object]:
@@ -54,31 +59,11 @@ class Host:
     def write(self, target: Array, source: Array, owner: Device) -> None:
         target[...] = source if owner is self else owner.download(source)
 
-    def filler(self, target: Array) -> Callable[[Array], None]:
-        """Small copies go as bytes, which keeps the GIL: a producer might not give it back."""
-        if target.size <= GIL_KEPT_UP_TO or target.nbytes > _SMALL_BYTES:
-            return partial(target.__setitem__, ...)
-        raw = target.data.cast("B")
-
-        def fill(source: Array) -> None:
-            if source.flags.c_contiguous:
-                raw[:] = source.data.cast("B")
-            else:
-                target[...] = source
-
-        return fill
-
     def uniform(self, out: Array) -> None:
-        self._generator.random(dtype=np.float32, out=out)
+        uniform(out)
 
-    @cached_property
-    def _generator(self) -> "np.random.Generator":
-        return np.random.default_rng()
-
-    def link(self, tape: "Tape") -> Callable[[], None]:
-        from feedline.executor.cpu.link import link
-
-        return link(tape)
+    def link(self, tape: Tape) -> Linked:
+        return NumpyTape(tape, self.arena)
 
     def open_source(self, reader: FeedReader, devices: Sequence[Device]) -> HostSource:
         return HostSource(reader, len(devices))

@@ -1,12 +1,15 @@
 """Restates instructions in the forms that NumPy runs fastest."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from feedline.executor.tape.ir import Instruction, Map, Reduce, View, collapse
+from feedline.executor.tape.ir import Instruction, Loop, Map, Operand, Reduce
 from feedline.executor.tape.simplify import drop_unused
+from feedline.executor.tape.sizes import Int, exact_quotient, example, same, terms
+from feedline.executor.tape.views import View, collapse
 
 _WORTHWHILE = 4096  # elements; below this, the number of calls is all that matters
 _MIN_RUN = 64
@@ -22,40 +25,48 @@ class Dot(Instruction):
 
 
 def lower(instructions: Sequence[Instruction]) -> list[Instruction]:
+    return drop_unused(_lowered(instructions))
+
+
+def _lowered(instructions: Sequence[Instruction]) -> list[Instruction]:
     lowered: list[Instruction] = []
     for previous, instruction in zip([None, *instructions], instructions, strict=False):
         if isinstance(instruction, Map):
             lowered.append(_flat_map(instruction))
         elif isinstance(instruction, Reduce):
             lowered.extend(_sum_as_dots(instruction, previous))
+        elif isinstance(instruction, Loop):
+            lowered.append(replace(instruction, body=_lowered(instruction.body)))
         else:
             lowered.append(instruction)
-    return drop_unused(lowered)
+    return lowered
 
 
 def _flat_map(step: Map) -> Map:
     out, *views = collapse([step.out, *step.reads])
-    needs_row = step.name in ("maximum", "minimum") and len(views) == 1 and out.size >= _WORTHWHILE
-    if needs_row:
-        out, *views = (_in_rows(view) for view in (out, *views))
+    row = _row_length(step, out)
+    if row:
+        out, *views = (_folded(view, row) for view in (out, *views))
 
-    def operand(arg: View | np.generic) -> View | np.generic:
+    def operand(arg: Operand) -> Operand:
         if isinstance(arg, View):
             return views.pop(0)
-        if needs_row:  # these two are vectorised only for contiguous operands: four times faster
-            return View.of(np.full(out.shape[-1], arg)).broadcast(out.shape)
-        return arg
+        return View.of(np.full(row, arg)).broadcast(out.shape) if row else arg
 
-    return replace(step, out=out, args=tuple(map(operand, step.args)))  # type: ignore[arg-type]
+    return replace(step, out=out, args=tuple(map(operand, step.args)))
 
 
-def _in_rows(view: View) -> View:
-    """Fold a long last axis into rows of a few kilobytes."""
-    length = view.shape[-1]
-    return _folded(view, next((n for n in range(1024, 4096) if length % n == 0), length))
+def _row_length(step: Map, out: View) -> int | None:
+    """These two are vectorised only for contiguous operands, so a row beats a scalar fourfold."""
+    has_scalar = any(isinstance(arg, np.generic) for arg in step.args)
+    if step.name not in ("maximum", "minimum") or not has_scalar or example(out.size) < _WORTHWHILE:
+        return None
+    factor = math.gcd(*(coefficient for _, coefficient in terms(out.shape[-1])))
+    lengths = (*range(1024, 4096), *range(1023, _MIN_RUN - 1, -1))
+    return next((length for length in lengths if factor % length == 0), None)
 
 
-def _folded(view: View, run: int) -> View:
+def _folded(view: View, run: Int) -> View:
     *outer, length = view.shape
     *steps, step = view.strides
     return view._replace(shape=(*outer, length // run, run), strides=(*steps, step * run, step))
@@ -63,22 +74,32 @@ def _folded(view: View, run: int) -> View:
 
 def _sum_as_dots(total: Reduce, previous: Instruction | None) -> Iterator[Instruction]:
     """BLAS sums a run three times faster than NumPy, and takes a product along for free."""
-    (source,) = total.args
+    (source,), label = total.args, total.label
     factors = _factors(source, previous)
-    first, *rest, out = collapse([*(factors or [source]), total.out.broadcast(source.shape)])
-    run, item = first.shape[-1], source.dtype.itemsize
+    spread = [0 if axis in total.axes else step for axis, step in enumerate(total.out.strides)]
+    wide = total.out._replace(shape=source.shape, strides=tuple(spread))
+    first, *rest, out = collapse([*(factors or [source]), wide])
+    run, size, item = first.shape[-1], example(source.size), source.dtype.itemsize
     suits = total.name == "add" and source.dtype.name in ("float32", "float64")
-    contiguous = all(view.strides[-1] == item for view in (first, *rest)) and not out.strides[-1]
-    if not (suits and contiguous and run >= _MIN_RUN and source.size >= _WORTHWHILE):
+    contiguous = all(same(v.strides[-1], item) for v in (first, *rest)) and same(out.strides[-1], 0)
+    if not (suits and contiguous and example(run) >= _MIN_RUN and size >= _WORTHWHILE):
         yield total
         return
-    while source.size // run < _MIN_DOTS and run % 2 == 0 and run > 2 * _MIN_RUN:
-        run //= 2
+    while size // example(run) < _MIN_DOTS and example(run) > 2 * _MIN_RUN:
+        if (half := exact_quotient(run, 2)) is None:
+            break
+        run = half
     first, out = _folded(first, run), _folded(out, run)
-    second = _folded(rest[0], run) if rest else View.of(np.ones(run, source.dtype))
+    if rest:
+        second = _folded(rest[0], run)
+    elif isinstance(run, int):
+        second = View.of(np.ones(run, source.dtype))
+    else:
+        second = View.new((run,), source.dtype)
+        yield Map("copy", second, (source.dtype.type(1),), label=label)
     partial = View.new((*first.shape[:-1], 1), source.dtype)
-    yield Dot("vecdot", partial, (first, second.broadcast(first.shape)), label=total.label)
-    kept = tuple(size if stride else 1 for size, stride in zip(out.shape, out.strides, strict=True))
+    yield Dot("vecdot", partial, (first, second.broadcast(first.shape)), label=label)
+    kept = tuple(1 if same(step, 0) else n for n, step in zip(out.shape, out.strides, strict=True))
     yield replace(total, out=out._replace(shape=kept), args=(partial,))
 
 

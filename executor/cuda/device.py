@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,9 +14,10 @@ from feedline.executor.cuda.pinned import as_pinned, pinned_copy, pinned_pool
 from feedline.executor.cuda.runtime import Event, Stream, new_event, require_devices
 from feedline.executor.devices import Array, BatchSource, Device
 from feedline.executor.places import CUDAPlace, Place
+from feedline.executor.tape.memory import Arena
 
 if TYPE_CHECKING:
-    from feedline.executor.tape.ir import Tape
+    from feedline.executor.tape.ir import Linked, Tape
     from feedline.reader.feeding import FeedReader
 
 IN_FLIGHT_BYTES = 256 << 20  # how far `upload` may run ahead of the GPU, in pinned memory held
@@ -40,6 +41,7 @@ class CudaDevice:
         self._in_flight_bytes = 0
         self._in_flight_lock = threading.Lock()
         self._generator: Any = None
+        self.arena = Arena(lambda nbytes: cupy.empty(nbytes, "uint8"))
 
     @contextmanager
     def active(self, stream: Stream = None) -> Iterator[None]:
@@ -117,20 +119,17 @@ class CudaDevice:
         with owner.active(stream):
             stream.wait_event(copied)  # or its next kernel could overwrite `source`
 
-    def filler(self, target: Array) -> Callable[[Array], None]:
-        return functools.partial(self.xp.copyto, target)
-
     def uniform(self, out: Array) -> None:
         with self.active():
             if self._generator is None:
                 self._generator = self.xp.random.default_rng()
             self._generator.random(out.shape, np.float32, out=out)
 
-    def link(self, tape: "Tape") -> Callable[[], None]:
+    def link(self, tape: "Tape") -> "Linked":
         from feedline.executor.cuda.link import link
 
         with self.active():
-            return link(self.xp, tape)
+            return link(self.xp, tape, self.arena, self.uniform)
 
     def open_source(self, reader: "FeedReader", devices: Sequence[Device]) -> BatchSource:
         from feedline.executor.cuda.staging.source import open_source

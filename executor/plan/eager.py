@@ -39,3 +39,8 @@ class Eager:
 
     def inspect(self, check: Callable[[Array], None], array: Array) -> None:
         check(array)
+
+    def check_range(
+        self, check: Callable[..., None], indices: Array, size: int, ignored: int | None
+    ) -> None:
+        check(indices, size, ignored)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -54,8 +55,11 @@ class CheckIndices(Op, inputs="X*", outputs=""):
         specs = {name: Spec(array.shape, array.dtype) for name, array in given.items()}
         if (bounds := _bounds(self.user, specs)) is not None:
             (name,) = self.user.inputs[bounds.slot]
-            ctx.machine.inspect(IndexCheck(name, bounds, self.user).verify, given[name])
+            ctx.machine.check_range(partial(self._verify, name), given[name], *bounds[1:])
         return ()
+
+    def _verify(self, name: str, values: NDArray[Any], size: int, ignored: int | None) -> None:
+        IndexCheck(name, IndexRange(0, size, ignored), self.user).verify(values)
 
 
 def place_checks(

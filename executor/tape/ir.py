@@ -5,7 +5,7 @@ device's linker has little to know, and nothing about ops. Any size may be 0 or 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -134,6 +134,11 @@ class Call(Instruction):
 
 
 @dataclass(frozen=True, eq=False)
+class Check(Call):
+    """Has (indices, size, ignored), and raises if an index is not in range(size) or `ignored`."""
+
+
+@dataclass(frozen=True, eq=False)
 class Loop(Instruction):
     """Runs `body`, which holds no Loop, `count` times: each with a row's values for its symbols.
 
@@ -175,3 +180,12 @@ def flattened(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
     """With each loop's body in the place of the loop."""
     for instruction in instructions:
         yield from instruction.body if isinstance(instruction, Loop) else [instruction]
+
+
+def rewritten(instruction: Instruction, change: Callable[[Any], Any]) -> Instruction:
+    """With `change` applied to the result and to each argument, throughout a loop's body."""
+    if isinstance(instruction, Loop):
+        return replace(instruction, body=[rewritten(step, change) for step in instruction.body])
+    return replace(
+        instruction, out=change(instruction.out), args=tuple(map(change, instruction.args))
+    )

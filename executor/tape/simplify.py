@@ -1,23 +1,28 @@
 """Rewrites that make a tape shorter on any device."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from feedline.executor.tape.ir import Buffer, Instruction, Map, Tape, View
+from feedline.executor.tape.ir import Instruction, Loop, Map, rewritten
+from feedline.executor.tape.views import Buffer, View
 
 
-def simplify(instructions: Sequence[Instruction]) -> Tape:
-    return Tape(_forward_copies(drop_unused(instructions)))
-
-
-def drop_unused(instructions: Sequence[Instruction]) -> list[Instruction]:
-    """Keep the checks, and whatever leads to memory that outlives the step."""
-    live: set[Buffer] = set()
-    kept = []
+def drop_unused(
+    instructions: Sequence[Instruction], live: set[Buffer] | None = None
+) -> list[Instruction]:
+    """Keep the checks, and whatever leads to memory that outlives the run or is `live`."""
+    live = set() if live is None else live
+    kept: list[Instruction] = []
     for instruction in reversed(instructions):
-        out = instruction.out
-        if out is None or out.buffer.array is not None or out.buffer in live:
+        if isinstance(instruction, Loop):
+            before = -1
+            while before < len(live):  # an iteration also feeds the next
+                before, body = len(live), drop_unused(instruction.body, live)
+            kept += [replace(instruction, body=body)] if body else []
+            continue
+        writes = instruction.writes
+        if not writes or any(not v.buffer.is_temporary or v.buffer in live for v in writes):
             kept.append(instruction)
             live.update(view.buffer for view in instruction.reads)
     return kept[::-1]
@@ -32,14 +37,24 @@ def users(instructions: Sequence[Instruction]) -> dict[Buffer, list[int]]:
     return found
 
 
-def _forward_copies(instructions: list[Instruction]) -> list[Instruction]:
-    """Compute a temporary straight into the place that it would be copied to."""
+def forward_copies(
+    instructions: list[Instruction], shared: Collection[Buffer] = ()
+) -> list[Instruction]:
+    """Compute a temporary straight into the place that it would be copied to.
+
+    `shared` buffers are used outside of these instructions too.
+    """
     uses, dropped = users(instructions), set()
     for position, copy in enumerate(instructions):
+        if isinstance(copy, Loop):
+            outside = {buffer for buffer, at in uses.items() if len(at) > 1}
+            instructions[position] = replace(copy, body=forward_copies(list(copy.body), outside))
         if not (isinstance(copy, Map) and copy.name == "copy" and copy.reads):
             continue
         (source,), target = copy.reads, copy.out
-        if source.buffer.array is not None or not source.is_whole or source.dtype != target.dtype:
+        if not source.buffer.is_temporary or source.buffer in shared:
+            continue
+        if source.dtype != target.dtype or not source.is_whole:
             continue
         span = uses[source.buffer]
         if _is_disturbed(instructions, position, span, uses[target.buffer]):
@@ -60,31 +75,29 @@ def _is_disturbed(
     """Whether the copy's source changes after it, or its target is used while the source lives."""
     (source,), (target,) = instructions[position].reads, instructions[position].writes
     later = (view for at in span if at > position for view in instructions[at].writes)
-    if any(view.buffer is source.buffer for view in later):
+    if source.buffer is target.buffer or any(view.buffer is source.buffer for view in later):
         return True
-    low, high = target.extent
-    for at in target_uses:
-        if span[0] <= at <= span[-1] and at != position:
-            for view in (*instructions[at].reads, *instructions[at].writes):
-                if view.buffer is target.buffer and view.extent[0] < high and low < view.extent[1]:
-                    return True
-    return False
+    return any(
+        view.may_overlap(target)
+        for at in target_uses
+        if span[0] <= at <= span[-1] and at != position
+        for view in (*instructions[at].reads, *instructions[at].writes)
+    )
 
 
 def _moved(instruction: Instruction, source: View, target: View) -> Instruction | None:
     """The instruction with `target` in the place of `source`, or None if that cannot be."""
     shifted = target.same_layout(source._replace(offset=target.offset))
-    if not shifted and not isinstance(instruction, Map):
-        return None
+    if not shifted:
+        ours = (v for v in (*instruction.reads, *instruction.writes) if v.buffer is source.buffer)
+        if not isinstance(instruction, Map) or not all(map(source.same_layout, ours)):
+            return None
 
     def move(view: object) -> object:
         if not isinstance(view, View) or view.buffer is not source.buffer:
             return view
         if shifted:
             return view._replace(buffer=target.buffer, offset=view.offset + target.offset)
-        return target if view.same_layout(source) else NotImplemented
+        return target
 
-    out, *args = map(move, (instruction.out, *instruction.args))
-    if any(view is NotImplemented for view in (out, *args)):
-        return None
-    return replace(instruction, out=out, args=tuple(args))  # type: ignore[arg-type]
+    return rewritten(instruction, move)

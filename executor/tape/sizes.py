@@ -8,121 +8,33 @@ recorded more often. `same`, `key`, `example` and `generic` leave no guard: comp
 
 import math
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline.executor.tape.symbols import NotTraceable, Rows, Symbols
+from feedline.executor.tape.numbers import Number, one_loop, rows_of, source
+from feedline.executor.tape.symbols import Rows, Symbols
+
+__all__ = ["rows_of", "source"]
 
 Terms = tuple[tuple[tuple[int, ...], int], ...]  # the symbols of each product, and its coefficient
 Int = Any  # an int or a Size
-
-_OPERATORS: dict[Any, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
-    np.floor_divide: operator.floordiv,
-    np.sqrt: lambda value: value**0.5,
-}
-
-
-def _real(sign: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def apply(ours: Any, theirs: Any) -> Any:
-        if not isinstance(theirs, Number | int | float | np.integer | np.floating):
-            return NotImplemented
-        left, right = (theirs, ours) if reflected else (ours, theirs)
-        divisor = right if sign == "/" else left if sign == "**" and right < 0 else 1
-        if divisor == 0:
-            raise ZeroDivisionError("division by zero")
-        text = f"({source(left)} * 1.0 {sign} {source(right)})"
-        return Real(ours.symbols, text, rows_of(ours, theirs))
-
-    return apply
-
-
-class Number:
-    """A Python number that the host works out before a replay, by evaluating `source`."""
-
-    __slots__ = ("rows", "source", "symbols")
-
-    def __init__(self, symbols: Symbols, source: str, rows: Rows | None) -> None:
-        self.symbols, self.source, self.rows = symbols, source, rows
-
-    def _holds(self, sign: str, other: Any) -> Any:
-        if not isinstance(other, Number | int | float | np.integer | np.floating):
-            return NotImplemented
-        return self.symbols.decide(f"{self.source} {sign} {source(other)}", rows_of(self, other))
-
-    def __eq__(self, other: object) -> Any:
-        return self is other or self._holds("==", other)
-
-    def __lt__(self, other: Any) -> Any:
-        return self._holds("<", other)
-
-    def __le__(self, other: Any) -> Any:
-        return self._holds("<=", other)
-
-    def __gt__(self, other: Any) -> Any:
-        return self._holds(">", other)
-
-    def __ge__(self, other: Any) -> Any:
-        return self._holds(">=", other)
-
-    def __bool__(self) -> bool:
-        return not self._holds("==", 0)
-
-    def __neg__(self) -> Any:
-        return self * -1
-
-    def __abs__(self) -> Any:
-        return self if self >= 0 else -self
-
-    def fixed(self) -> Any:
-        """The example's value, as a plain number that a guard requires of every replay."""
-        value = np.ravel(self.symbols.evaluate(self.source))[:1].tolist()
-        if not (value and self == value[0]):
-            raise NotTraceable("a kernel needs a size of a loop that has no iterations")
-        return value[0]
-
-    def __float__(self) -> float:
-        return float(self.fixed())
-
-    def __int__(self) -> int:
-        return int(self.fixed())
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
-        if not all(isinstance(a, Number | int | float | np.generic | np.ndarray) for a in args):
-            return NotImplemented
-        if ufunc in _OPERATORS and not any(getattr(a, "ndim", 0) for a in args):
-            return _OPERATORS[ufunc](*(a.item() if hasattr(a, "item") else a for a in args))
-        plain = [a.fixed() if isinstance(a, Number) else a for a in args]
-        return getattr(ufunc, method)(*plain, **options)
-
-    __add__ = __radd__ = _real("+")
-    __mul__ = __rmul__ = _real("*")
-    __sub__, __rsub__ = _real("-"), _real("-", reflected=True)
-    __truediv__, __rtruediv__ = _real("/"), _real("/", reflected=True)
-    __pow__, __rpow__ = _real("**"), _real("**", reflected=True)
-
-
-class Real(Number):
-    """A float that follows from sizes, such as `1 / n`."""
-
-    __slots__ = ()
 
 
 class Size(Number):
     """A polynomial in symbols. At run time it may be any int, 0 and 1 included."""
 
-    __slots__ = ("example", "generic", "terms")
+    __slots__ = ("_products", "_sums", "example", "generic", "terms")
 
     def __init__(self, symbols: Symbols, terms: Terms) -> None:
         products = ("*".join([str(c)] * (c != 1 or not m) + [f"s{s}" for s in m]) for m, c in terms)
         loops = (symbols.rows[s] for monomial, _ in terms for s in monomial)
-        super().__init__(symbols, f"({' + '.join(products)})", _one_loop(loops))
+        super().__init__(symbols, f"({' + '.join(products)})", one_loop(loops))
         self.terms = terms
+        self._sums: dict[Any, Int] = {}
+        self._products: dict[Any, Int] = {}
         self.example = self.at(symbols.typical)
         self.generic = self.at([max(value, 2) for value in symbols.typical])
 
@@ -139,25 +51,22 @@ class Size(Number):
         return int(self)
 
     def _holds(self, sign: str, other: Any) -> Any:
-        if (difference := self - other if _is_integer(other) else None) is None:
-            return super()._holds(sign, other)
-        compare = _COMPARISONS[sign]
-        if not isinstance(difference, Size):
-            return compare(difference, 0)
-        common = math.gcd(*(c for _, c in difference.terms))
-        condition = f"{(difference // common).source} {sign} 0"
-        return self.symbols.decide(condition, difference.rows, compare(difference.generic, 0))
+        return _compare(self - other, sign) if _is_integer(other) else super()._holds(sign, other)
 
     def __add__(self, other: Any) -> Any:
         if not _is_integer(other):
             return super().__add__(other)
-        return polynomial(self.symbols, (*self.terms, *terms(other)))
+        if (total := self._sums.get(name := key(other))) is None:
+            total = self._sums[name] = polynomial(self.symbols, (*self.terms, *terms(other)))
+        return total
 
     def __mul__(self, other: Any) -> Any:
         if not _is_integer(other):
             return super().__mul__(other)
-        pairs = ((tuple(sorted(m + n)), c * d) for m, c in self.terms for n, d in terms(other))
-        return polynomial(self.symbols, pairs)
+        if (product := self._products.get(name := key(other))) is None:
+            pairs = ((tuple(sorted(m + n)), c * d) for m, c in self.terms for n, d in terms(other))
+            product = self._products[name] = polynomial(self.symbols, pairs)
+        return product
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -196,29 +105,26 @@ _COMPARISONS = {
 }
 
 
+def _compare(value: Int, sign: str, default: bool | None = None) -> bool:
+    """How `value` compares with zero."""
+    compare = _COMPARISONS[sign]
+    if not isinstance(value, Size):
+        return bool(compare(value, 0))
+    value //= math.gcd(*(coefficient for _, coefficient in value.terms))
+    default = compare(value.generic, 0) if default is None else default
+    answer: bool = value.symbols.decide(f"{value.source} {sign} 0", value.rows, default)
+    if answer and sign == "==":
+        value.symbols.zeros.append(value)
+    return answer
+
+
+def at_most(first: Int, second: Int) -> bool:
+    """`first <= second`, for a bound: in a loop with no iterations it is taken to hold."""
+    return _compare(second - first, ">=", default=True)
+
+
 def _is_integer(value: object) -> bool:
     return isinstance(value, Size | int | np.integer)
-
-
-def _one_loop(loops: Iterable[Rows | None]) -> Rows | None:
-    found = set(loops) - {None}
-    if len(found) > 1:
-        raise NotTraceable("a size depends on the iterations of two loops")
-    return found.pop() if found else None
-
-
-def rows_of(*values: object) -> Rows | None:
-    """The loop with whose iterations the values change, if any."""
-    return _one_loop(value.rows for value in values if isinstance(value, Number))
-
-
-def source(value: Any) -> str:
-    """Python for a number, in which symbol n is `sn`."""
-    if isinstance(value, Number):
-        return value.source
-    if _is_integer(value):
-        return f"({int(value)})"
-    return f"({float(value)})" if math.isfinite(value) else f"float('{value}')"
 
 
 def terms(value: Int) -> Terms:
@@ -314,6 +220,18 @@ def evaluate(value: Int, sizes: Sequence[int]) -> int:
     return value.at(sizes) if type(value) is Size else value
 
 
+def evaluator(value: Any) -> Callable[[Sequence[int]], Any]:
+    """A quick function that does `evaluate` throughout nested tuples of sizes."""
+
+    def text(part: Any) -> str:
+        return f"({''.join(text(p) + ',' for p in part)})" if type(part) is tuple else source(part)
+
+    function: Callable[[Sequence[int]], Any] = eval(
+        "lambda s: " + re.sub(r"s(\d+)", r"s[\1]", text(value))
+    )
+    return function
+
+
 def example(value: Int) -> int:
     """The value when it was recorded, or in a loop about the largest. For heuristics only."""
     return value.example if type(value) is Size else value
@@ -333,4 +251,8 @@ def key(value: Any) -> Any:
 
 def same(first: Any, second: Any) -> bool:
     """Whether two sizes, or tuples of them, are equal whatever the symbols are."""
-    return first is second or bool(key(first) == key(second))
+    if first is second:
+        return True
+    if isinstance(first, tuple | list):
+        return len(first) == len(second) and all(map(same, first, second))
+    return type(first) is not Size and type(second) is not Size and bool(first == second)

@@ -47,12 +47,15 @@ class Symbols:
         self.rows: list[Rows | None] = []  # for each symbol, its loop
         self.typical: list[int] = []  # for each symbol, its example or the largest of its loop
         self.sizes: dict[Any, Any] = {}  # every Size, so that equal polynomials are one object
+        self.input_sizes: dict[int, int] = {}  # the symbols of the inputs, by their examples
+        self.derived: dict[Any, Any] = {}  # the stand-ins for the results of host work
+        self.zeros: list[Any] = []  # the sizes that guards require to be zero
         self._numbers: dict[str, int] = {}
         self._answers: dict[str, bool] = {}
 
     def name(self, constant: object) -> str:
         """What lines can call an object."""
-        name = f"c{len(self.constants)}"
+        name = f"c{id(constant)}"
         self.constants[name] = constant
         return name
 

@@ -23,6 +23,7 @@ class Buffer:
     nbytes: Int
     array: Any = None
     position: int | None = None
+    stable: bool = False  # state that this tape only reads, and that seldom changes
 
     @property
     def is_temporary(self) -> bool:

@@ -54,6 +54,11 @@ class Machine(Protocol):
     def inspect(self, check: Callable[[Array], None], array: Array) -> None:
         """Call `check` with the array's values on every run."""
 
+    def check_range(
+        self, check: Callable[..., None], indices: Array, size: int, ignored: int | None
+    ) -> None:
+        """Call `check(indices, size, ignored)`, at least if an index is outside range(size)."""
+
 
 class Context:
     """One run of one op. Its gradient gets the same object."""

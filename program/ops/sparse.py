@@ -1,7 +1,6 @@
 """The gradient of a table of which a step used only some rows.
 
 Shapes here do not depend on values, so that a step can be recorded and never waits for a GPU.
-Only with NumPy itself, where neither matters, are repeated rows dropped.
 """
 
 import math
@@ -22,14 +21,24 @@ def row_blocks(xp: Any, array: Array) -> list[slice]:
     return [slice(first, first + step) for first in range(0, len(array), step)]
 
 
+def add_rows(xp: Any, table: Array, rows: Array, values: Array) -> None:
+    """Add each `values[i]` to `table[rows[i]]`."""
+    if xp is not np or not table.flags.c_contiguous:
+        xp.add.at(table, rows, values)
+        return
+    width = math.prod(table.shape[1:])  # NumPy's add.at is many times faster in one dimension
+    flat, columns = table.reshape(-1), np.arange(width)
+    starts = rows.astype(np.int64, copy=False).reshape(-1, 1) * width
+    values = values.reshape(len(starts), width)
+    for part in row_blocks(np, values):
+        np.add.at(flat, (starts[part] + columns).reshape(-1), values[part].reshape(-1))
+
+
 def sum_rows(xp: Any, height: int, rows: Array, values: Array) -> Array:
     """An array of `height` rows, in which each `values[i]` is added to row `rows[i]`."""
-    width = math.prod(values.shape[1:])
-    flat, columns = xp.zeros(height * width, values.dtype), xp.arange(width)
-    starts = rows.astype("int64", copy=False).reshape(-1, 1) * width
-    for part in row_blocks(xp, values):  # add.at is many times faster in one dimension than in two
-        xp.add.at(flat, (starts[part] + columns).reshape(-1), values[part].reshape(-1))
-    return flat.reshape(height, *values.shape[1:])
+    table = xp.zeros((height, *values.shape[1:]), values.dtype)
+    add_rows(xp, table, rows.reshape(-1), values)
+    return table
 
 
 class SparseRows:
@@ -43,18 +52,19 @@ class SparseRows:
 
     def merged(self, xp: Any) -> "SparseRows":
         """The same gradient, in which one entry of each row holds its total and any others zero."""
-        rows, _, totals = self._grouped(xp)
-        return SparseRows(rows, totals, self.height)
+        return SparseRows(self.rows, self._grouped(xp)[1], self.height)
 
     def totals(self, xp: Any) -> tuple[Array, Array]:
-        """Rows, which may still repeat, and for each of them its total."""
-        rows, groups, totals = self._grouped(xp)
-        return (rows, totals) if xp is np else (self.rows, totals.take(groups, 0))
+        """The rows, which may still repeat, and for each of them its total."""
+        groups, totals = self._grouped(xp)
+        return self.rows, totals.take(groups, 0)
 
-    def _grouped(self, xp: Any) -> tuple[Array, Array, Array]:
-        if xp is np:
-            rows, groups = np.unique(self.rows, return_inverse=True)
-        else:
-            rows = xp.sort(self.rows)
-            groups = xp.searchsorted(rows, self.rows)
-        return rows, groups, sum_rows(xp, rows.size, groups, self.values)
+    def _grouped(self, xp: Any) -> tuple[Array, Array]:
+        """For each entry, the one entry that stands for its row; and the totals, held by those.
+
+        This takes no sort, and touches only the used rows of `chosen`.
+        """
+        chosen = xp.empty(self.height, "int64")
+        chosen[self.rows] = xp.arange(self.rows.size)
+        groups = chosen.take(self.rows)
+        return groups, sum_rows(xp, self.rows.size, groups, self.values)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from feedline import fluid
-from feedline.executor.cpu.lanes import Lanes
 from feedline.program.layers.layer import apply
 from feedline.program.ops.base import Op
 
@@ -56,10 +55,3 @@ def test_a_handler_that_saves_sees_whole_steps(handle):
     for _ in range(3):
         fluid.Executor().run()
     assert saved == [[1, 1], [2, 2], [3, 3]]
-
-
-def test_a_handler_may_use_the_lanes_that_it_interrupted(handle):
-    ran = []
-    handle(signal.SIGTERM, lambda *_: Lanes(2).run([[], [lambda: ran.append("handler")]]))
-    Lanes(2).run([[lambda: signal.raise_signal(signal.SIGTERM), lambda: ran.append("step")], []])
-    assert ran == ["step", "handler"]

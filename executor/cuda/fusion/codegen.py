@@ -138,7 +138,7 @@ class Kernel:
     def arrays(self) -> list[Buffer]:
         """The parameters that follow the arena."""
         buffers = dict.fromkeys(view.buffer for view in (*self.reads, *self.writes))
-        return [buffer for buffer in buffers if buffer.array is not None]
+        return [buffer for buffer in buffers if not buffer.is_temporary]
 
     def source(self, name: str, offsets: Mapping[Buffer, int]) -> str:
         written, parameters = {view.buffer for view in self.writes}, ["char* arena"]

@@ -1,9 +1,8 @@
 """Rewrites a tape so that each instruction is either a GPU thread's work or one CuPy call."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from feedline.executor.cuda.fusion.expressions import is_expressible
@@ -63,17 +62,16 @@ def _has_c_form(instruction: Map | Reduce) -> bool:
 def _library_call(instruction: Map | Reduce) -> Call:
     name = instruction.name
 
-    def bind(xp: Any, out: Array, *args: Array) -> Callable[[], object]:
+    def call(xp: Any, out: Array, *args: Array) -> None:
         if isinstance(instruction, Reduce):
             method = {"add": "sum", "maximum": "max", "minimum": "min"}[name]
-            return partial(getattr(args[0], method), instruction.axes, out=out, keepdims=True)
-        if name == "copy":
-            return partial(xp.copyto, out, *args, casting="unsafe")
-        if name == "where":
-            return lambda: xp.copyto(out, xp.where(*args))
-        return partial(getattr(xp, name), *args, out=out)
+            getattr(args[0], method)(instruction.axes, out=out, keepdims=True)
+        elif name in ("copy", "where"):
+            xp.copyto(out, args[0] if name == "copy" else xp.where(*args), casting="unsafe")
+        else:
+            getattr(xp, name)(*args, out=out)
 
-    return Call(name, instruction.out, instruction.args, bind)
+    return Call(name, instruction.out, instruction.args, call)
 
 
 def _folds(name: str, out: View, source: View) -> Iterator[Fold]:
@@ -143,14 +141,14 @@ def _products(out: View, a: View, b: View) -> Iterator[Instruction]:
             yield Map("copy", operands[-1], (view,))
     direct = _is_dense(out) and out.dtype == a.dtype and out.buffer not in (a.buffer, b.buffer)
     result = out if direct else View.new(out.shape, a.dtype)
-    yield Call("matmul", result, tuple(operands), _bind_product)
+    yield Call("matmul", result, tuple(operands), _product)
     if not direct:
         yield Map("copy", out, (result,))
 
 
-def _bind_product(xp: Any, out: Array, a: Array, b: Array) -> Callable[[], object]:
-    # `dot` goes straight to cuBLAS, where CuPy 13's `matmul` first spends a while in Python.
-    return partial(a.dot, b, out=out) if a.ndim == 2 else partial(xp.matmul, a, b, out=out)
+def _product(xp: Any, out: Array, a: Array, b: Array) -> None:
+    # `dot` goes straight to cuBLAS, where `matmul` first spends a while in Python.
+    a.dot(b, out=out) if a.ndim == 2 else xp.matmul(a, b, out=out)
 
 
 def _is_dense(view: View) -> bool:

@@ -6,9 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from feedline.executor.cuda.fusion import codegen, expressions
-from feedline.executor.tape.recorder import Recorder
-from feedline.executor.tape.simplify import simplify
 from tests.executor.cuda.support import compile_with_nvrtc, needs_compiler, open_devices
+from tests.executor.tape.kernels import check_replay, on, record
 
 pytestmark = needs_compiler
 
@@ -20,25 +19,19 @@ def draws(*shape, dtype="float32"):
 def check(cuda, function, *hosts, tolerance=1e-5):
     """Link `function(xp, *arrays)`, and compare its results and what it did to its arguments."""
     (device,) = open_devices(cuda, 0)
-    recorder, arrays = Recorder(device), list(map(device.upload, hosts))
-    for result in function(recorder.xp, *map(recorder.existing, arrays)):
-        arrays.append(device.upload(np.zeros(result.shape, result.dtype)))
-        recorder.existing(arrays[-1])[...] = result
-    replay = device.link(simplify(recorder.instructions))
-    with device.active():
-        replay()
-    expected = [host.copy() for host in hosts]
-    with np.errstate(all="ignore"):
-        expected += function(np, *expected)
-    for number, (array, wanted) in enumerate(zip(arrays, expected, strict=True)):
-        found = device.download(array)
-        np.testing.assert_allclose(found, wanted, tolerance, tolerance, True, number, strict=True)
+
+    def kernel(machine, *arrays):
+        return function(machine.xp, *arrays)
+
+    recording = record(device, kernel, *hosts)
+    check_replay(recording, device, kernel, *hosts, tolerance=tolerance)
+    arrays = on(device, hosts)
 
     def launches():
         with cuda.recording() as log, device.active():
-            replay()
-        assert not log.of("allocation", "sync", "upload")
-        return len(log)
+            results = recording.run(arrays)
+        assert len(log.of("allocation", "sync", "upload")) == len(results)
+        return len(log) - len(results)
 
     return launches
 

@@ -29,7 +29,7 @@ def test_a_launcher_that_mpi_does_not_know_is_refused():
 
 @needs_mpi
 def test_a_thread_variable_is_left_alone():
-    count = "from feedline.executor.cpu.lanes import lane_count; print(lane_count(), end='')"
+    count = "import threadpoolctl as t; print(t.threadpool_info()[0]['num_threads'], end='')"
     threads = min(2, len(os.sched_getaffinity(0)))
     assert launch(2, "-c", INIT + count, OPENBLAS_NUM_THREADS="2").stdout == f"{threads}" * 2
 

@@ -4,8 +4,10 @@ import random
 
 import numpy as np
 
+from feedline.executor.cpu.device import HOST
+from feedline.executor.plan.eager import Eager
 from feedline.executor.tape.recorder import Recorder
-from feedline.executor.tape.simplify import simplify
+from feedline.executor.tape.tables import HostTable
 
 SHAPE = (6, 4, 12)
 
@@ -24,18 +26,18 @@ def random_kernel(seed, steps=14):
     return kernel
 
 
-def _half(axis, upper):
-    size = SHAPE[axis] // 2
+def _half(a, axis, upper):
+    size = a.shape[axis] // 2
     return (slice(None),) * axis + (slice(size * upper, size * upper + size),)
 
 
 def _assign_half(xp, a, b, axis):
-    a[_half(axis, 0)] = b[_half(axis, 1)] * 0.5
+    a[_half(a, axis, 0)] = b[_half(a, axis, 1)] * 0.5
 
 
 def _assign_and_reuse(xp, a, b, axis):
-    part = xp.tanh(b[_half(axis, 0)])
-    a[_half(axis, 1)] = part
+    part = xp.tanh(b[_half(a, axis, 0)])
+    a[_half(a, axis, 1)] = part
     return xp.concatenate([part, part * 2], axis)
 
 
@@ -78,21 +80,42 @@ MOVES = [
 ]
 
 
-def check_against_numpy(kernel, device, link=None):
-    """Replay on fresh inputs twice, which also shows that nothing stale is relied on."""
-    rng = np.random.default_rng(0)
+def record(device, kernel, *hosts, varying=()):
+    """A recording of `kernel(machine, *arrays)`."""
     with device.active():
         recorder = Recorder(device)
-        arrays = [device.upload(np.zeros(SHAPE)) for _ in range(5)]
-        x, y, state, *outputs = map(recorder.existing, arrays)
-        for output, result in zip(outputs, kernel(recorder.xp, x, y, state), strict=True):
-            output[...] = result
-        replay = (link or device.link)(simplify(recorder.instructions))
-        for _ in range(2):
-            given = rng.normal(size=(3, *SHAPE))
-            for array, values in zip(arrays, given, strict=False):
-                array[...] = device.upload(values)
-            replay()
-            wanted = [*given, *kernel(np, *given)]
-            for array, values in zip(arrays, wanted, strict=True):
-                np.testing.assert_allclose(device.download(array), values, atol=1e-9)
+        leaves = [recorder.input(leaf, varying) for leaf in on(device, hosts)]
+        return recorder.finish(list(kernel(recorder, *leaves)))
+
+
+def on(device, hosts):
+    return [device.upload(host) if isinstance(host, np.ndarray) else host for host in hosts]
+
+
+def check_replay(recording, device, kernel, *hosts, tolerance=1e-9):
+    """Compare with NumPy both the results and what was done to the arguments."""
+    with device.active():
+        leaves = on(device, hosts)
+        results = recording.run(leaves)
+    assert results is not None, "a guard failed"
+    expected = [host.array if isinstance(host, HostTable) else host for host in on(HOST, hosts)]
+    with np.errstate(all="ignore"):
+        expected += kernel(Eager(HOST), *expected)
+    for number, (found, wanted) in enumerate(zip(leaves + results, expected, strict=True)):
+        if isinstance(found, HostTable):
+            found = found.array
+        elif hasattr(found, "shape"):
+            found = device.download(found)
+        np.testing.assert_allclose(found, wanted, tolerance, tolerance, True, number, strict=True)
+
+
+def check_against_numpy(kernel, device, varying=(0, 2)):
+    """Replay on fresh inputs of other sizes, which also shows that nothing stale is relied on."""
+    rng = np.random.default_rng(0)
+
+    def on_machine(machine, *arrays):
+        return kernel(machine.xp, *arrays)
+
+    recording = record(device, on_machine, *np.zeros((3, *SHAPE)), varying=varying)
+    for shape in (SHAPE, (10, 4, 14), (4, 4, 8)) if varying else (SHAPE, SHAPE):
+        check_replay(recording, device, on_machine, *rng.normal(size=(3, *shape)))

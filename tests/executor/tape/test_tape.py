@@ -4,17 +4,16 @@ import pytest
 from feedline.executor.cpu.device import HOST
 from feedline.executor.devices import open_device
 from feedline.executor.tape.ir import NotTraceable
-from feedline.executor.tape.memory import plan_arena
+from feedline.executor.tape.memory import Layout
 from feedline.executor.tape.recorder import Recorder
-from feedline.executor.tape.simplify import simplify
 from tests.executor.tape.kernels import check_against_numpy, random_kernel
 
 
 def record(kernel, shape=(64, 64)):
     recorder = Recorder(HOST)
-    x, out = (recorder.existing(np.zeros(shape, "float32")) for _ in range(2))
+    x, out = (recorder.input(np.zeros(shape, "float32")) for _ in range(2))
     out[...] = kernel(recorder.xp, x)
-    return simplify(recorder.instructions).instructions
+    return recorder.tape().instructions
 
 
 def test_a_replay_equals_numpy_for_random_kernels():
@@ -24,7 +23,7 @@ def test_a_replay_equals_numpy_for_random_kernels():
 
 def test_long_random_kernels_replay_on_every_place(place):
     for seed in range(4):
-        check_against_numpy(random_kernel(seed, steps=40), open_device(place))
+        check_against_numpy(random_kernel(seed, steps=40), open_device(place), varying=())
 
 
 def test_unused_results_and_final_copies_cost_nothing():
@@ -37,7 +36,7 @@ def test_unused_results_and_final_copies_cost_nothing():
 
 def test_a_chain_of_temporaries_shares_one_buffer():
     steps = record(lambda xp, x: xp.exp(xp.tanh(x * 2 + 1) - 3) / 4)
-    assert plan_arena(steps).nbytes == 64 * 64 * 4
+    assert Layout(steps).fit(()).nbytes == 64 * 64 * 4
 
 
 def test_results_keep_a_memory_order_that_a_kernel_chose():
