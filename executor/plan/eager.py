@@ -23,6 +23,9 @@ class Eager:
     def steps(self, table: Table, reverse: bool = False) -> Iterable[tuple[int, ...]]:
         return map(tuple, table[:: -1 if reverse else 1].tolist())
 
+    def lasting(self, shape: Shape, dtype: Any) -> Array:
+        return self.xp.empty(shape, dtype)
+
     def windowed(self, work: Windowed, *arrays: Array) -> Array:
         return work.expand(self, *arrays)
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from feedline.executor.devices import Array, Device
 from feedline.executor.tape.frames import keep_frames
+from feedline.executor.tape.geometry import as_shape
 from feedline.executor.tape.ir import Call, Check, Loop, Tape, Uniform
 from feedline.executor.tape.namespace import Namespace
 from feedline.executor.tape.numbers import Number
 from feedline.executor.tape.recording import Output, Parameter, Recording
 from feedline.executor.tape.simplify import drop_unused, forward_copies
-from feedline.executor.tape.sizes import Int, rows_of, source, symbol
+from feedline.executor.tape.sizes import Int, rows_of, same, source, symbol
 from feedline.executor.tape.substitution import substitute
 from feedline.executor.tape.symbols import NotTraceable, Rows
 from feedline.executor.tape.tables import HostTable, Table, derive, input_shape, shared_size
@@ -32,6 +33,7 @@ class Recorder:
         self._leaves: list[Any] = []  # the stand-in for each input
         self._parameters: list[Parameter] = []
         self._uploads: dict[str, Traced] = {}
+        self._wholes: dict[Buffer, tuple[str, Shape]] = {}  # inputs and outputs, and their names
         self._rows: dict[str, Rows] = {}
         self._looping = False
         self._born_in_loops: set[Buffer] = set()
@@ -66,6 +68,7 @@ class Recorder:
             shape = input_shape(symbols, name, varying)
             made = self._parameter(Parameter("input", name), shape, leaf.dtype)
             made.view.buffer.stable = stable
+            self._wholes[made.view.buffer] = name, shape
         self._leaves.append(made)
         return made
 
@@ -104,6 +107,11 @@ class Recorder:
         outer.append(Loop("loop", None, (), writer.instructions, rows, count, reverse, label=label))
         writer.instructions, self._looping = outer, False
 
+    def lasting(self, shape: Shape, dtype: Any) -> Traced:
+        if rows_of(*shape):
+            raise NotTraceable("an array that outlives a loop has the size of one iteration")
+        return Traced(self.writer, View.new(as_shape(shape), dtype))
+
     def uniform(self, shape: Shape) -> Traced:
         draws = self.empty(shape, np.float32)
         self.emit(Uniform, "uniform", draws.view, ())
@@ -127,7 +135,11 @@ class Recorder:
         self.emit(Check, "check", None, (indices.view, size, ignored), partial(_without_xp, check))
 
     def finish(self, outputs: Sequence[Any]) -> Recording:
-        """Link what was recorded. Outputs are stand-ins, sizes or constants."""
+        """Link what was recorded. Outputs are stand-ins, sizes or constants.
+
+        An array comes back new and C-contiguous, unless it is an input or an earlier output, or a
+        reshape of one: then it is that object, or a view of it.
+        """
         results = list(map(self._output, outputs))
         return Recording(self.device, self.tape(), self._leaves, self._parameters, results)
 
@@ -147,14 +159,18 @@ class Recorder:
             return Output("number", value.source)
         if not isinstance(value, Traced):
             return Output("constant", self.symbols.name(value))
-        if (position := value.view.buffer.position) is not None:
-            kind, name = self._parameters[position]
-            if kind == "input" and value.view == self._leaves[int(name[1:])].view:
-                return Output("input", name)
-        shape = "".join(f"{source(size)}, " for size in value.shape)
-        spec = Parameter("output", f"(({shape}), {self.symbols.name(value.dtype)})")
-        self._parameter(spec, value.shape, value.dtype)[...] = value
-        return Output("array", f"p{len(self._parameters) - 1}")
+        view, buffer = value.view, value.view.buffer
+        shape = f"({''.join(f'{source(size)}, ' for size in view.shape)})"
+        is_all = view.is_whole and view.is_dense()
+        if is_all and buffer in self._wholes:
+            name, known = self._wholes[buffer]
+            return Output("array", name, None if same(known, view.shape) else shape)
+        spec = Parameter("output", f"({shape}, {self.symbols.name(view.dtype)})")
+        self._parameter(spec, view.shape, view.dtype)[...] = value
+        name = f"p{len(self._parameters) - 1}"
+        if is_all:
+            self._wholes[buffer] = name, view.shape
+        return Output("array", name)
 
 
 def _without_xp(check: Callable[..., None], xp: Any, out: None, *args: Any) -> None:

@@ -31,8 +31,9 @@ class Parameter(NamedTuple):
 
 
 class Output(NamedTuple):
-    kind: Literal["input", "array", "constant", "table", "number"]
+    kind: Literal["array", "constant", "table", "number"]
     source: str
+    shape: str | None = None  # of an array that is a reshape of `source`
 
 
 class Recording:
@@ -142,6 +143,8 @@ class _Code:
         return name
 
     def _result(self, output: Output) -> str:
+        if output.shape:
+            return f"{output.source}.reshape({self._keep(output.shape)})"
         if output.kind == "table":
             return self._keep(f"HostTable({output.source})")
         return self._keep(output.source) if output.kind == "number" else output.source

@@ -39,6 +39,9 @@ class Machine(Protocol):
         The body carries values only by writing to arrays that were made before the loop.
         """
 
+    def lasting(self, shape: Shape, dtype: Any) -> Array:
+        """An empty array that counts as made before the loop in whose body this is called."""
+
     def windowed(self, work: Windowed, *arrays: Array) -> Array:
         """`work.expand(self, *arrays)`, unless the device has kernels of its own for it."""
 

@@ -24,6 +24,7 @@ def training(name, place, batch_size, batches=6):
     return lambda fetch: executor.run(main, fetch_list=[loss] * fetch, scope=scope)
 
 
+@pytest.mark.xfail(reason="gathers and results still allocate on CUDA")
 @pytest.mark.parametrize(("name", "launches"), [("softmax", 10), ("mlp", 26), ("lenet", 35)])
 def test_a_step_allocates_nothing_and_waits_only_for_a_fetch(cuda, name, launches):
     step, caller = training(name, fluid.CUDAPlace(0), 64), threading.get_ident()

@@ -130,7 +130,7 @@ def spans(table):
 def recurrent(machine, x, table):
     """Carries a state forward, then a gradient backward through what each iteration made."""
     xp, (steps, total), frames = machine.xp, machine.derive(spans, table), []
-    y, dx = xp.empty((total, 3), x.dtype), xp.empty_like(x)
+    y, dx = machine.lasting((total, 3), x.dtype), xp.empty_like(x)
     state, unread = xp.ones(3, x.dtype), xp.zeros(3, x.dtype)
     for start, rows in machine.steps(steps):
         hidden = xp.tanh(x[start : start + rows] + state + unread)
@@ -179,14 +179,14 @@ def test_what_differs_by_iteration_or_reads_a_table_is_not_recorded(kernel):
 def test_inputs_come_by_reference_in_any_layout_and_are_not_kept():
     def kernel(machine, state):
         state += 1
-        return state, state[::-1], "constant"
+        return state, state[::-1], "constant", state.reshape(-1)
 
     first = draws(3, 4)
     recording, state = record(HOST, kernel, first), np.zeros((4, 3)).T
-    same_state, flipped, constant = recording.run([state])
+    same_state, flipped, constant, _ = recording.run([state])
     assert same_state is state and (state == 1).all() and constant == "constant"
     assert flipped.flags.c_contiguous and not np.shares_memory(flipped, state)
-    recording.run([first])
+    assert np.shares_memory(recording.run([first])[-1], first)
     watched = weakref.ref(first)
     del first
     gc.collect()
