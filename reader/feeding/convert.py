@@ -1,7 +1,6 @@
 """Checked conversion to a slot's dtype and shape: Fluid's results, without its silent damage."""
 
 import math
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -156,7 +155,7 @@ def lod_of(slot: Slot, value: Any, rows: int) -> LoD:
             "tensor from fluid.create_lod_tensor, or feed the reader with samples.",
         )
     for offsets in reversed(lod):
-        if offsets[:1] != (0,) or offsets[-1] != rows or any(a > b for a, b in pairwise(offsets)):
+        if offsets[:1] != (0,) or offsets[-1] != rows or sorted(offsets) != list(offsets):
             raise Misfit(f"found offsets {list(offsets)}, which must rise from 0 to {rows}.")
         rows = len(offsets) - 1
     return lod

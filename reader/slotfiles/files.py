@@ -12,7 +12,7 @@ from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.slots import HostBatch
 from feedline.reader.slotfiles.parse import Layout, read_file
 from feedline.reader.slotfiles.pipe import Command
-from feedline.reader.slotfiles.samples import Samples, batches, join
+from feedline.reader.slotfiles.samples import Samples, batches
 
 T = TypeVar("T")
 
@@ -36,14 +36,14 @@ class SlotFiles(NamedTuple):
 
         return self._in_turn(batches_of, _BATCHES_AHEAD)
 
-    def load(self) -> Samples:
+    def load(self) -> list[Samples]:
         """All the samples, in the order of the files."""
 
         def whole_files(paths: Sequence[str]) -> Iterable[list[Samples]]:
             return (list(self._read([path])) for path in paths)
 
         files = self._in_turn(whole_files, len(self.paths))
-        return join([part for parts in files for part in parts])
+        return [part for parts in files for part in parts]
 
     def _read(self, paths: Sequence[str]) -> Generator[Samples, None, None]:
         for path in paths:

@@ -25,27 +25,23 @@ class Command(NamedTuple):
     environment: Mapping[str, str]
 
 
-class _Failed(Exception):
+class CutShort(Exception):
     """The text stops short of its end."""
 
 
 def read_lines(path: str, command: Command | None) -> Generator[bytes, None, None]:
     """Each chunk ends with a newline. A file named `.gz` is unpacked first."""
-    rest, lines = b"", 0
-    pieces = _from_command(path, command) if command else _from_file(path)
-    try:
-        with contextlib.closing(pieces):
-            for piece in pieces:
-                text = rest + piece if lines else (rest + piece).removeprefix(codecs.BOM_UTF8)
-                end = text.rfind(b"\n") + 1
-                rest = text[end:]
-                if end:
-                    lines += text.count(b"\n")
-                    yield text[:end]
-    except _Failed as failure:
-        raise RuntimeError(f"{path}, line {lines + 1}{failure}") from None
+    rest = b""
+    with contextlib.closing(
+        _from_command(path, command) if command else _from_file(path)
+    ) as pieces:
+        for piece in pieces:
+            if end := piece.rfind(b"\n") + 1:
+                yield (rest + memoryview(piece)[:end]).removeprefix(codecs.BOM_UTF8)
+                rest = b""
+            rest += piece[end:]
     if rest:
-        yield rest + b"\n"
+        yield rest.removeprefix(codecs.BOM_UTF8) + b"\n"
 
 
 def _from_file(path: str) -> Generator[bytes, None, None]:
@@ -54,7 +50,7 @@ def _from_file(path: str) -> Generator[bytes, None, None]:
             while piece := file.read(_CHUNK_BYTES):
                 yield piece
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise _Failed(f" or later: the file is damaged ({error}). Copy it again.") from None
+        raise CutShort(f"the file is damaged from about here ({error}). Copy it again.") from None
 
 
 def _from_command(path: str, command: Command) -> Generator[bytes, None, None]:
@@ -69,7 +65,7 @@ def _from_command(path: str, command: Command) -> Generator[bytes, None, None]:
     if code := process.returncode:
         fate = f"exited with code {code}" if code > 0 else f"was killed by signal {-code}"
         said = f" It said:\n{messages.decode(errors='replace').rstrip()}" if messages else ""
-        raise _Failed(f" of the output of `{command.text}`: the command {fate}.{said}")
+        raise CutShort(f"the command {fate}.{said}")
 
 
 @contextlib.contextmanager

@@ -28,7 +28,7 @@ class Ragged(NamedTuple):
 
     def without_zeros(self) -> "Ragged":
         """A sample that has nothing else keeps a single zero."""
-        keep = np.abs(self.values) >= 1e-6
+        keep = np.abs(self.values) >= 1e-6 if self.values.dtype.kind == "f" else self.values != 0
         if keep.all():
             return self
         starts = self.offsets[:-1]
@@ -46,9 +46,9 @@ def count(samples: Samples) -> int:
 
 def spans(starts: Array, lengths: Array) -> tuple[Array, Array]:
     """The indices in these ranges, none of them empty, and the offsets of each range in those."""
+    if lengths.sum() == len(starts):
+        return starts, np.arange(len(starts) + 1)
     offsets = _offsets(lengths)
-    if offsets[-1] == len(starts):
-        return starts, offsets
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]), offsets
 
 

@@ -94,9 +94,9 @@ class InMemoryDataset(DatasetBase):
     def __init__(self) -> None:
         super().__init__()
         self.parse_ins_id = self.parse_content = False
-        self._samples: samples.Samples | None = None
+        self._parts: list[samples.Samples] | None = None
         self._swapped: dict[int, samples.Ragged] = {}  # by slots_shuffle, with their own values
-        self._loading: Epoch[samples.Samples] | None = None
+        self._loading: Epoch[list[samples.Samples]] | None = None
 
     def set_parse_ins_id(self, parse_ins_id: bool) -> None:
         """Whether each line begins with `1 ID`."""
@@ -122,18 +122,18 @@ class InMemoryDataset(DatasetBase):
             self._loading = None
 
     def release_memory(self) -> None:
-        self._samples, self._swapped, self._loading = None, {}, None
+        self._parts, self._swapped, self._loading = None, {}, None
 
     def get_memory_data_size(self, fleet: object = None) -> int:
         _refuse(fleet)
-        return samples.count(self._samples or [])
+        return sum(map(samples.count, self._parts or ()))
 
     get_shuffle_data_size = get_memory_data_size
 
     def local_shuffle(self) -> None:
         """The order comes from `np.random`, so a seeded script repeats."""
-        order = np.random.permutation(samples.count(loaded := self._loaded()))
-        self._samples = [slot.take(order) for slot in loaded]
+        order = np.random.permutation(samples.count(loaded := self._joined()))
+        self._parts = [[slot.take(order) for slot in loaded]]
         self._swapped = {index: slot.take(order) for index, slot in self._swapped.items()}
 
     def global_shuffle(self, fleet: object = None, thread_num: int = 12) -> None:
@@ -146,7 +146,7 @@ class InMemoryDataset(DatasetBase):
         names = [slot.name for slot in self.slots]
         if unknown := [name for name in slots if name not in names]:
             raise ValueError(f"slots_shuffle got {unknown}, but the dataset's slots are {names}.")
-        order = np.random.permutation(samples.count(loaded := self._loaded()))
+        order = np.random.permutation(samples.count(loaded := self._joined()))
         self._swapped = {i: slot.take(order) for i, slot in enumerate(loaded) if names[i] in slots}
 
     def set_fea_eval(self, record_candidate_size: int, fea_eval: bool = True) -> None:
@@ -161,22 +161,26 @@ class InMemoryDataset(DatasetBase):
     def set_fleet_send_sleep_seconds(self, fleet_send_sleep_seconds: int = 0) -> None:
         """Has no effect with one trainer."""
 
-    def _add(self, new: samples.Samples) -> None:
-        # Fluid drops the zeros of sequence slots here, though not in a QueueDataset.
-        pairs = zip(new, self.slots, strict=False)
-        new = [values.without_zeros() if slot.lod_level else values for values, slot in pairs]
-        self._samples = samples.join([part for part in (self._samples, new) if part])
-        self._swapped = {}
+    def _add(self, parts: list[samples.Samples]) -> None:
+        for part in parts:
+            for index, slot in enumerate(self.slots):
+                if slot.lod_level:  # Fluid drops their zeros here, though not in a QueueDataset
+                    part[index] = part[index].without_zeros()
+        self._parts, self._swapped = (self._parts or []) + parts, {}
 
-    def _loaded(self) -> samples.Samples:
+    def _loaded(self) -> list[samples.Samples]:
         self.wait_preload_done()
-        if self._samples is None:
+        if self._parts is None:
             raise RuntimeError("The dataset is empty. Call load_into_memory() first.")
-        return self._samples
+        return self._parts
+
+    def _joined(self) -> samples.Samples:
+        self._parts = [samples.join(self._loaded())]
+        return self._parts[0]
 
     def _batches(self, threads: int = 0, drop_last: bool = False) -> Batches:
-        current = [self._swapped.get(index, slot) for index, slot in enumerate(self._loaded())]
-        yield from samples.batches([current], self.slots, self.batch_size, drop_last)
+        parts = [[self._swapped.get(i, own) for i, own in enumerate(p)] for p in self._loaded()]
+        yield from samples.batches(parts, self.slots, self.batch_size, drop_last)
 
 
 class DatasetFactory:

@@ -21,18 +21,20 @@ WORDS = st.one_of(
 def test_a_word_that_is_called_a_number_has_pythons_value(texts):
     words = Words(" ".join(texts).encode() + b"\n")
     assert words.line_ends.tolist() == [len(texts)]
+    floats, is_float = words.floats(np.arange(len(texts)))
+    integers, is_integer = words.integers(np.arange(len(texts)))
     for index, text in enumerate(texts):
         assert words.word(index) == text
-        if words.is_float[index]:
+        if is_float[index]:
             with np.errstate(over="ignore"):
-                assert words.floats[index] == np.float32(float(text))
-        if words.is_integer[index]:
+                assert floats[index] == np.float32(float(text))
+        if is_integer[index]:
             whole = int(text.partition(".")[0])
             assert abs(whole) < 2**64
-            assert (int(words.integers[index]) - whole) % 2**64 == 0
+            assert (int(integers[index]) - whole) % 2**64 == 0
 
 
 def test_the_usual_spellings_need_no_slow_path():
     words = Words(b"0 -7 18446744073709551615 3.0\t-0.00012345678901234567 1e-05 2.5E+10\r\n")
-    assert words.is_float.all()
-    assert words.is_integer.tolist() == [True] * 4 + [False] * 3
+    assert words.floats(np.arange(7))[1].all()
+    assert words.integers(np.arange(7))[1].tolist() == [True] * 4 + [False] * 3
