@@ -1,0 +1,1 @@
+"""Joins elementwise work, reductions, gathers and scatters into loop nests, for any device."""
