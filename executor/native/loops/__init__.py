@@ -1,0 +1,1 @@
+"""Nests as kernels with explicit vectors."""
