@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.executor.fusion.members import Member, split, walk
 from feedline.executor.tape.ir import Gather, Instruction, Reduce, Scalar, Scatter, Uniform
-from feedline.executor.tape.sizes import Int, Size, key
+from feedline.executor.tape.sizes import Int, Size, key, same
 from feedline.executor.tape.views import Buffer, Shape, View
 
 DType = np.dtype[Any]
@@ -54,6 +54,12 @@ class Nest(Instruction):
     @property
     def writes(self) -> list[View]:
         return [self.args[step.arg] for step in self.body if step.kind in EFFECTS]
+
+    @property
+    def merged_axes(self) -> list[int]:
+        """Those along which different iterations may write to one element."""
+        targets = [self.args[step.arg] for step in self.body if step.kind in ("reduce", "scatter")]
+        return [a for a in range(len(self.shape)) if any(same(t.strides[a], 0) for t in targets)]
 
 
 def loop_types(name: str, dtypes: Sequence[DType]) -> Sequence[DType]:

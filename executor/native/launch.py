@@ -18,6 +18,7 @@ from feedline.executor.native.llvm.values import INT64, DType, Int, Pointer, Val
 from feedline.executor.tape.ir import Instruction, View
 
 SCRATCH_BYTES = 4 << 20
+FRESH_KEY = object()  # as a word: a number that no other launch gets, from which to make draws
 _STATIC = (int, float, str, bytes, type(None), np.dtype, np.generic)
 
 
@@ -39,6 +40,12 @@ class KernelBuilder(Builder):
             self.return_(count)
         return chunk
 
+    def fail(self, step: int, index: Int, count: Int) -> None:
+        """Stop, because a step has met an index that is out of range."""
+        for position, value in enumerate((step, index, count)):
+            self.scratch.view(INT64)[position] = value
+        self.return_(1)
+
     def text(self) -> str:
         assert self._is_divided, "the kernel did not call `chunks`"
         return self.module("ptr noalias readonly %words, i64 %chunk, ptr %scratch")
@@ -58,10 +65,14 @@ class RunTime(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Launch(Instruction):
-    """`args` are the kernel's words: sizes, and views, which stand for their first elements."""
+    """`args` are the kernel's words: sizes, and views, which stand for their first elements.
+
+    `label` may be a tuple, with an operator for each step of the kernel.
+    """
 
     source: Callable[[Target], str]
     written: tuple[View, ...]
+    explain: Instruction | None = None  # if the kernel fails, running this raises the error
 
     @property
     def writes(self) -> list[View]:

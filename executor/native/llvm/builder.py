@@ -1,6 +1,6 @@
 """Writes one LLVM function, with Python's `for` and `with` standing for its control flow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -131,6 +131,12 @@ class Builder(Code):
         count = self.max(self.min(count, lanes), 0).astype(INT32)
         below: Value = self.constant(list(range(lanes)), INT32, lanes) < count
         return below
+
+    def vector(self, scalars: Sequence[Value]) -> Value:
+        vector = scalars[0].splat(len(scalars))
+        for lane, scalar in enumerate(scalars[1:], 1):
+            vector = vector.with_lane(lane, scalar)
+        return vector
 
     def across(self, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
         """A vector's lanes combined into one, by halves."""

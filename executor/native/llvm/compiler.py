@@ -10,6 +10,7 @@ from feedline.executor.native.llvm.builder import ENTRY
 from feedline.executor.native.llvm.cache import Cache, default_folder
 from feedline.executor.native.llvm.target import Target, host
 
+_OLDEST_LLVM = (20,)
 _FORMAT = 1  # changes with the way in which a given text is compiled
 
 _lock = threading.RLock()
@@ -36,6 +37,23 @@ def load(text: str, target: Target) -> int:
             engine.finalize_object()
             _addresses[name] = engine.get_function_address(name)
         return _addresses[name]
+
+
+def check_system() -> None:
+    """Raises ImportError or OSError if this process cannot run what LLVM compiles."""
+    with _lock:
+        if _llvm().llvm_version_info < _OLDEST_LLVM:
+            raise ImportError("llvmlite is older than 0.45")
+        if not host().triple.startswith(("x86_64", "aarch64", "arm64")):
+            raise OSError(f"there is no native back end for {host().triple}")
+        _engine()
+
+
+def has_symbol(name: str) -> bool:
+    """Whether code may call this C function. LLVM would end the process over one that it lacks."""
+    with _lock:
+        _engine()  # which makes the process's own symbols known
+        return bool(_llvm().address_of_symbol(name))
 
 
 def compile_object(text: str, target: Target) -> bytes:

@@ -16,6 +16,11 @@ class Target(NamedTuple):
     cpu: str
     features: str
 
+    @property
+    def smallest_masked(self) -> int:
+        """The bytes in the narrowest element for which there are masked loads and stores."""
+        return {64: 1, 32: 4}.get(self.vector_bytes, self.vector_bytes)
+
     def lanes(self, dtype: Any = np.float32) -> int:
         return self.vector_bytes // int(np.dtype(dtype).itemsize)
 

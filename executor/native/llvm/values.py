@@ -130,6 +130,10 @@ class Value:
         raise TypeError("a value is known only at run time: use `when` or `select`")
 
     @property
+    def is_constant(self) -> bool:
+        return not self.name.startswith("%")
+
+    @property
     def suffix(self) -> str:
         """The type as it appears in the names of intrinsics."""
         scalar = f"f{8 * self.dtype.itemsize}" if self.dtype.kind == "f" else type_name(self.dtype)
@@ -165,6 +169,8 @@ class Value:
         if lanes == self.lanes:
             return self
         vector = type_name(self.dtype, lanes)
+        if self.is_constant:
+            return Value(self.code, f"splat ({self})", self.dtype, lanes)
         first = self.code.assign(f"insertelement {vector} poison, {self}, i32 0")
         spread = f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
         return self.code.value(spread, self.dtype, lanes)

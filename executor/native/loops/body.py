@@ -46,7 +46,9 @@ class Body:
         self._f, self._steps, self._args, self._shape = f, steps, args, shape
         self._varies: list[bool] = []
         for step in steps:
-            moves = isinstance(arg := self._arg(step), Strided) and not is_exactly(arg.strides[-1], 0)
+            moves = isinstance(arg := self._arg(step), Strided) and not is_exactly(
+                arg.strides[-1], 0
+            )
             own = moves or step.kind == "uniform" or step.kind in EFFECTS
             self._varies.append(own or any(self._varies[operand] for operand in step.operands))
         varying = [step for step, varies in zip(steps, self._varies, strict=True) if varies]

@@ -32,7 +32,7 @@ class _Division(NamedTuple):
 
 
 def launches(nest: Nest) -> Iterator[Launch]:
-    merged = _merged_axes(nest)
+    merged = nest.merged_axes
     sizes = [generic(size) for size in nest.shape]
     inner, weight = len(sizes) - 1, iteration_cost(nest)
     wanted = prod(sizes) * weight // CHUNK_COST
@@ -57,13 +57,6 @@ def launches(nest: Nest) -> Iterator[Launch]:
     for last in fuse(finishing, renders):
         assert isinstance(last, Nest)
         yield from launches(last)
-
-
-def _merged_axes(nest: Nest) -> list[int]:
-    """Those along which different iterations may write to one element."""
-    targets = [nest.args[step.arg] for step in nest.body if step.kind in ("reduce", "scatter")]
-    axes = range(len(nest.shape))
-    return [a for a in axes if any(is_exactly(target.strides[a], 0) for target in targets)]
 
 
 def iteration_cost(nest: Nest) -> int:
@@ -109,7 +102,7 @@ def as_loops(nest: Nest, divides_rows: bool = False) -> Loops:
     *outer, length = nest.shape
     is_flat = not outer and not is_exactly(length, 1)
     shape = (*map(RunTime, outer), RunTime(length) if divides_rows or is_flat else length)
-    reduced = _merged_axes(nest) if any(step.kind == "reduce" for step in nest.body) else ()
+    reduced = nest.merged_axes if any(step.kind == "reduce" for step in nest.body) else ()
     args = tuple(passed(*each) for each in enumerate(nest.args))
     return Loops(nest.body, args, shape, tuple(reduced), iteration_cost(nest))
 

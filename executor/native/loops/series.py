@@ -88,7 +88,9 @@ def log(f: Builder, x: Value) -> Value:
     terms = [2 / (2 * power + 3) for power in range(_LOG_TERMS[size])]
     small = f.fma(s, f.fma(s * s, _polynomial(f, s * s, terms), -m), n * _LN2_LOW[size])
     result = f.fma(n, _LN2_HIGH[size], small + m)
-    result = f.select(x > 0, result, f.select(x.equals(0), f.constant(-math.inf, x.dtype), math.nan))
+    result = f.select(
+        x > 0, result, f.select(x.equals(0), f.constant(-math.inf, x.dtype), math.nan)
+    )
     return f.select(x.equals(math.inf), x, result)  # type: ignore[no-any-return]
 
 

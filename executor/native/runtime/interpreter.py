@@ -1,7 +1,8 @@
 """The native function that runs a program of launches, loops and integer arithmetic.
 
 It is compiled once, whatever the tape. Its state is an array of 64-bit slots, so it can return to
-Python for an instruction and then be called again to go on.
+Python for an instruction and then be called again to go on. It then returns that instruction's
+position, as it does when a kernel fails. At the end it returns -1 less the nanoseconds it took.
 """
 
 import ctypes
@@ -17,8 +18,6 @@ from feedline.executor.native.llvm.target import Target, host
 from feedline.executor.native.llvm.values import INT64, Pointer, Value
 from feedline.executor.native.runtime.sharing import Sharing
 
-FINISHED = -1  # any other result is the position of an instruction that Python has to see to
-
 
 class Slot(IntEnum):
     """The first slots. Then come the parameters' addresses, and then whatever a program needs."""
@@ -29,10 +28,9 @@ class Slot(IntEnum):
     WORDS = 3  # room for the words of any launch
     THREADS = 4
     TIMES = 5  # if not zero, where to add up nanoseconds by position
-    START = 6  # the position to begin at; it goes back to zero
-    TOOK = 7  # nanoseconds
-    PARAMETER_COUNT = 8
-    PARAMETERS = 9
+    TOOK = 6  # nanoseconds before the returns to Python so far
+    PARAMETER_COUNT = 7
+    PARAMETERS = 8
 
 
 class Code(IntEnum):
@@ -50,14 +48,14 @@ class Code(IntEnum):
 def source(target: Target) -> str:
     f = Builder(target)
     slots, parameters = Pointer(f, "%slots", INT64), Pointer(f, "%parameters", INT64)
-    sharing = Sharing(f, f.pointer(slots[Slot.POOL]))
+    start, sharing = Value(f, "%start", INT64), Sharing(f, f.pointer(slots[Slot.POOL]))
     # These are a tuple and NumPy arrays, which no other thread can change.
     items = (parameters.view(np.uint8) + tuple.__basicsize__).view(INT64)
     for number in f.range(slots[Slot.PARAMETER_COUNT]):
         data = f.pointer(items[number] + object.__basicsize__)[0]
         slots[number + Slot.PARAMETERS] = data
-    code, position, began = f.pointer(slots[Slot.CODE]), f.variable(slots[Slot.START]), sharing.now()
-    slots[Slot.START] = 0
+    code, position, began = f.pointer(slots[Slot.CODE]), f.variable(start), sharing.now()
+    began -= f.select(position.value > 0, slots[Slot.TOOK], 0)
     with f.while_(lambda: code[position.value].differs(Code.END)):
         here = position.value
         at = code + here
@@ -71,12 +69,12 @@ def source(target: Target) -> str:
         with f.when(at[0].equals(Code.KEY)):
             slots[at[2]] = sharing.fresh_key()
         with f.when(at[0].equals(Code.PYTHON)):
+            slots[Slot.TOOK] = sharing.now() - began
             f.return_(here)
         with f.when(at[0].equals(Code.LAUNCH)):
             _timed_launch(f, sharing, slots, at, here)
-    slots[Slot.TOOK] = sharing.now() - began
-    f.return_(FINISHED)
-    return f.module("ptr %slots, ptr %parameters")
+    f.return_(~f.max(sharing.now() - began, 0))
+    return f.module("ptr %slots, ptr %parameters, i64 %start")
 
 
 def _timed_launch(f: Builder, sharing: Sharing, slots: Pointer, at: Pointer, here: Value) -> None:
@@ -109,5 +107,5 @@ def _launch(f: Builder, sharing: Sharing, slots: Pointer, at: Pointer) -> Value:
 def entries() -> tuple[Any, Any]:
     """The interpreter as a function that releases the GIL, and as one that keeps it."""
     address = load(source(host()), host())
-    signature = ctypes.c_int64, ctypes.c_void_p, ctypes.py_object
+    signature = ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64
     return ctypes.CFUNCTYPE(*signature)(address), ctypes.PYFUNCTYPE(*signature)(address)

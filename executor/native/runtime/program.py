@@ -39,6 +39,9 @@ class Program:
         self.slots = np.array(self._slots, np.int64)
         self.most_words = max((len(step.args) for step in flattened(steps)), default=0)
 
+    def length(self, position: int) -> int:
+        return self._code[position + 1]
+
     def _assemble(self, steps: Sequence[Instruction]) -> None:
         for step in steps:
             if isinstance(step, Loop):
@@ -62,7 +65,9 @@ class Program:
         for column, symbol in enumerate(loop.rows.symbols):
             self._emit(Code.LOAD, self.symbols.start + symbol, row, self._constant(8 * column))
         self._assemble(loop.body)
-        self._emit(Code.MULTIPLY_ADD, row, self._constant(-width if loop.reverse else width), one, row)
+        self._emit(
+            Code.MULTIPLY_ADD, row, self._constant(-width if loop.reverse else width), one, row
+        )
         self._emit(Code.MULTIPLY_ADD, done, one, one, done)
         self._emit(Code.JUMP_IF_LESS, top, done, count)
         self._code[skip + 2], self._sizes = len(self._code), outside

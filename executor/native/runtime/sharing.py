@@ -92,7 +92,9 @@ class Sharing:
             taken.value = self._swap(pool + Pool.TAKEN, 1).equals(0)
         return taken.value
 
-    def run(self, kernel: Value, words: Pointer, chunks: Value, threads: Value, own: Pointer) -> Value:
+    def run(
+        self, kernel: Value, words: Pointer, chunks: Value, threads: Value, own: Pointer
+    ) -> Value:
         """Whether a chunk failed. Then the caller's scratch, `own`, starts with the failure."""
         f, pool = self._f, self._pool
         pool[Pool.KERNEL], pool[Pool.WORDS], pool[Pool.THREADS] = kernel, f.address(words), threads
