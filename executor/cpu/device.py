@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.executor.cpu.backend import is_native
 from feedline.executor.cpu.draws import uniform
 from feedline.executor.cpu.link import NumpyTape
 from feedline.executor.devices import Array, Device, DeviceBatch
@@ -63,7 +64,15 @@ class Host:
         uniform(out)
 
     def link(self, tape: Tape) -> Linked:
-        return NumpyTape(tape, self.arena)
+        if not self.is_native:
+            return NumpyTape(tape, self.arena)
+        from feedline.executor.native.link import NativeTape  # only a compiled step pays for it
+
+        return NativeTape(tape, self.arena)
+
+    @property
+    def is_native(self) -> bool:
+        return is_native()
 
     def open_source(self, reader: FeedReader, devices: Sequence[Device]) -> HostSource:
         return HostSource(reader, len(devices))

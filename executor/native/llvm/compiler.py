@@ -11,7 +11,10 @@ from feedline.executor.native.llvm.cache import Cache, default_folder
 from feedline.executor.native.llvm.target import Target, host
 
 _OLDEST_LLVM = (20,)
-_FORMAT = 1  # changes with the way in which a given text is compiled
+_FORMAT = 2  # changes with the way in which a given text is compiled
+# The loader needs writable memory for the addresses of C functions, but llvmlite reserves some
+# only for an object that has data.
+_ROOM_FOR_IMPORTS = "\n@room = internal global i64 1"
 
 _lock = threading.RLock()
 _addresses: dict[str, int] = {}
@@ -30,7 +33,7 @@ def load(text: str, target: Target) -> int:
         if name not in _addresses:
             code = _cache().get(name)
             if code is None:
-                code = compile_object(text.replace(ENTRY, f"@{name}"), target)
+                code = compile_object(text.replace(ENTRY, f"@{name}") + _ROOM_FOR_IMPORTS, target)
                 _cache().put(name, code)
             engine = _engine()
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))

@@ -80,6 +80,8 @@ class GuardedTape(NativeTape):
 class NativeHost(Host):
     """Links natively whatever the environment says, and keeps the last tape that it linked."""
 
+    is_native = True
+
     def __init__(self, target=None, kind=GuardedTape):
         self.target, self.kind = target and emulated(target), kind
 
