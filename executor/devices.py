@@ -42,6 +42,10 @@ class Device(Protocol):
     xp: Any  # numpy or cupy
     arena: "Arena"
 
+    @property
+    def is_native(self) -> bool:
+        """Whether `link` compiles for the host, and so takes convolutions as they are."""
+
     def active(self) -> AbstractContextManager[object]:
         """Make this the device, and its compute stream the stream, that `xp` calls go to."""
 

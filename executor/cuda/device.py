@@ -27,6 +27,8 @@ PAGE_BYTES = 4096
 class CudaDevice:
     """Both streams are non-blocking, so nothing is ordered with them unless an event says so."""
 
+    is_native = False
+
     def __init__(self, place: CUDAPlace) -> None:
         import cupy
 

@@ -33,11 +33,11 @@ class Member:
             lead, shared = args[0], 0
             out = _stretched(out, instruction.axes, lead.shape)
         elif isinstance(instruction, Scatter):
-            lead, shared = args[0] if args[0].is_dense(args[0].order) else None, 0
+            values, shared = args[0], 0
+            lead = values if values.is_dense(values.order) else View.new(values.shape, out.dtype)
             out = _stretched(out, [instruction.axis], args[0].shape)
         elif isinstance(instruction, Gather):
             args[0], shared = _stretched(args[0], [instruction.axis], out.shape), 1
-        lead = View.new(out.shape, out.dtype) if lead is None else lead
         _, *views = collapse([lead, out, *(arg for arg in args if isinstance(arg, View))])
         originals = [instruction.writes[0], *(a for a in instruction.args if isinstance(a, View))]
         self.accesses = [

@@ -77,7 +77,7 @@ class NativeTape:
             for buffer, slot in program.temporaries.items():
                 state.slots[slot] = start + offsets[buffer]
         state.slots[program.symbols], state.sizes = sizes, sizes
-        return state  # type: ignore[no-any-return]
+        return state
 
     def _run(self, state: _State, parameters: tuple[Any, ...], times: Any = None) -> None:
         if state.is_brief:

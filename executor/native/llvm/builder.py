@@ -63,8 +63,8 @@ class Builder(Code):
         """A loop, counting up. The `for` body is written once, and may not `break`."""
         start, stop = (0, start) if stop is None else (start, stop)
         known = isinstance(start, int) and isinstance(stop, int)
-        if known and isinstance(step, int) and start + step >= stop:  # type: ignore[operator]
-            yield from range(start, stop, step)
+        if known and isinstance(step, int) and start + step >= stop:
+            yield from [start] if start < stop else []
             return
         first, last = self.alike(start, stop)
         index = self.variable(first)

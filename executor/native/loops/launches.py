@@ -37,7 +37,7 @@ def launches(nest: Nest) -> Iterator[Launch]:
     inner, weight = len(sizes) - 1, iteration_cost(nest)
     wanted = prod(sizes) * weight // CHUNK_COST
     free = [axis for axis in range(inner) if axis not in merged]
-    division, finishing = _Division(()), []
+    division, finishing = _Division(()), list[Reduce]()
     if merged and any(step.kind == "reduce" for step in nest.body):
         ways = min(wanted // prod(sizes[axis] for axis in free), _MAX_WAYS)
         axis = next((a for a in merged if sizes[a] >= ways), max(merged, key=sizes.__getitem__))

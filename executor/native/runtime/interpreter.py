@@ -81,26 +81,25 @@ def _timed_launch(f: Builder, sharing: Sharing, slots: Pointer, at: Pointer, her
     times, is_timed = f.pointer(slots[Slot.TIMES]), slots[Slot.TIMES].differs(0)
     with f.when(is_timed):
         times[here] -= sharing.now()
-    with f.when(_launch(f, sharing, slots, at)):
-        f.return_(here)
+    _launch(f, sharing, slots, at, here)
     with f.when(is_timed):
         times[here] += sharing.now()
 
 
-def _launch(f: Builder, sharing: Sharing, slots: Pointer, at: Pointer) -> Value:
-    """Whether the kernel failed."""
+def _launch(f: Builder, sharing: Sharing, slots: Pointer, at: Pointer, here: Value) -> None:
     kernel, words, scratch = at[2], f.pointer(slots[Slot.WORDS]), f.pointer(slots[Slot.SCRATCH])
     for number in f.range((at[1] - 3) >> 1):
         words[number] = slots[at[2 * number + 3]] + slots[at[2 * number + 4]]
     chunks = f.call_at(kernel, words, f.constant(-1), scratch)
     threads = f.min(slots[Slot.THREADS], chunks)
-    failed, done = f.variable(f.constant(False, bool)), f.variable(0)
+    left = f.variable(chunks)
     with f.when((threads > 1) & (chunks < 1 << 31)), f.when(sharing.take()):
-        failed.value, done.value = sharing.run(kernel, words, chunks, threads, scratch), chunks
-    with f.while_(lambda: (done.value < chunks) & ~failed.value):
-        failed.value = f.call_at(kernel, words, done.value, scratch).differs(0)
-        done.value += 1
-    return failed.value
+        with f.when(sharing.run(kernel, words, chunks, threads, scratch)):
+            f.return_(here)
+        left.value = 0
+    for chunk in f.range(left.value):
+        with f.when(f.call_at(kernel, words, *f.alike(chunk), scratch).differs(0)):
+            f.return_(here)
 
 
 @cache

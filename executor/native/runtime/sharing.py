@@ -87,10 +87,11 @@ class Sharing:
     def take(self) -> Value:
         """Try for the pool. If this gives true, `run` must follow."""
         f, pool = self._f, self._pool
-        taken = f.variable(f.constant(False, bool))
+        before = f.variable(1)
         with f.when(self.now() >= self._read(pool + Pool.ALONE_UNTIL)):
-            taken.value = self._swap(pool + Pool.TAKEN, 1).equals(0)
-        return taken.value
+            before.value = self._swap(pool + Pool.TAKEN, 1)
+        taken: Value = before.value.equals(0)
+        return taken
 
     def run(
         self, kernel: Value, words: Pointer, chunks: Value, threads: Value, own: Pointer

@@ -16,7 +16,8 @@ def record(kernel, shape=(64, 64)):
     return recorder.tape().instructions
 
 
-def test_a_replay_equals_numpy_for_random_kernels():
+def test_a_replay_equals_numpy_for_random_kernels(monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CPU_BACKEND", "numpy")
     for seed in range(300):
         check_against_numpy(random_kernel(seed), HOST)
 
