@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from feedline import paddle
 from feedline.program.formats import dialect
-from feedline.program.ops import all_ops
 
 _PAGE = """\
 # Supported Paddle names
@@ -43,7 +42,7 @@ def page() -> str:
     names = supported_names()
     repeats = [m for m in names if names[m] <= names.get(m.rpartition(".")[0], set())]
     rows = [f"| `{m}` | {_listed(names[m])} |" for m in names if m not in repeats]
-    ops = _listed({*all_ops(), *dialect.SYNONYMS} - {"read"})
+    ops = _listed(dialect.stored_types())
     return _PAGE.format(rows="\n".join(rows), repeats=_listed(repeats), ops=ops)
 
 

@@ -1,49 +1,14 @@
 """What Paddle's saved ops have beyond ours. Types, slots and attributes are otherwise the same."""
 
 import re
+import typing
 from typing import Any
 
-# Types that older versions wrote, and those that compute the same.
-SYNONYMS = {
-    "flatten": "flatten2",
-    "reshape": "reshape2",
-    "squeeze": "squeeze2",
-    "transpose": "transpose2",
-    "unsqueeze": "unsqueeze2",
-}
+from feedline.program.ops import all_ops
+from feedline.program.ops.base import Int64, Op
 
-# Outputs that only Paddle's gradients read, but without which it will not run the op.
-SCRATCH_OUTPUTS = {
-    "batch_norm": ("SavedMean", "SavedVariance"),
-    "cos_sim": ("XNorm", "YNorm"),
-    "dropout": ("Mask",),
-    "flatten2": ("XShape",),
-    "norm": ("Norm",),
-    "reshape2": ("XShape",),
-    "sequence_pool": ("MaxIndex",),
-    "softmax_with_cross_entropy": ("Softmax",),
-    "squeeze2": ("XShape",),
-    "transpose2": ("XShape",),
-    "unsqueeze2": ("XShape",),
-}
-
-# Attributes whose stored type does not follow from their annotation, by the field that holds them.
-WIDE_ATTRIBUTES = {
-    ("arg_max", "axis"): "l",
-    ("arg_min", "axis"): "l",
-    ("assign_value", "bool_values"): "ints",
-    ("assign_value", "fp32_values"): "floats",
-    ("assign_value", "int32_values"): "ints",
-    ("assign_value", "int64_values"): "longs",
-    ("fill_constant", "shape"): "longs",
-    ("gaussian_random", "shape"): "longs",
-    ("lookup_table", "padding_idx"): "l",
-    ("lookup_table_v2", "padding_idx"): "l",
-    ("uniform_random", "shape"): "longs",
-}
-
-# These also store `value` as the text `str_value`, since a float32 may not hold it.
-FILLS = ("fill_constant", "fill_constant_batch_size_like")
+_SCALAR_FIELDS: dict[Any, str] = {bool: "b", float: "f", int: "i", str: "s", Int64: "l"}
+_LIST_FIELDS = {"b": "bools", "f": "floats", "i": "ints", "s": "strings", "l": "longs"}
 
 # Attributes that cannot change a forward result, on an op of ours that does not declare them.
 _HINTS = frozenset().union(
@@ -108,21 +73,29 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "trainable_statistics": (False,),
     "use_softmax": (True,),
 }
-_NEUTRAL_BY_OP: dict[tuple[str, str], tuple[Any, ...]] = {
-    ("arg_max", "dtype"): (-1, 3),
-    ("arg_max", "flatten"): (False,),
-    ("arg_min", "dtype"): (-1, 3),
-    ("arg_min", "flatten"): (False,),
-    ("fill_any_like", "dtype"): (-1,),
-    ("gather", "axis"): (0,),
-    ("one_hot", "dtype"): (5,),
-    ("one_hot_v2", "dtype"): (5,),
-    ("softplus", "beta"): (1.0,),
-    ("softplus", "threshold"): (20.0,),  # from there on, log(1 + exp(x)) is x in float32
-}
 
 
-def has_no_effect(op_type: str, attribute: str, value: Any) -> bool:
+def has_no_effect(kind: type[Op], attribute: str, value: Any) -> bool:
     """Whether an attribute that our op lacks can be dropped without changing its results."""
-    neutral = _NEUTRAL_BY_OP.get((op_type, attribute)) or _NEUTRAL.get(attribute, ())
+    neutral = kind.neutral_attrs.get(attribute) or _NEUTRAL.get(attribute, ())
     return attribute in _HINTS or value in neutral or bool(_SLOT_RANGE.fullmatch(attribute))
+
+
+def stored_types() -> dict[str, type[Op]]:
+    """The op for each type that a file may name. A reader belongs to the process that built it."""
+    ops = {name: op for name, op in all_ops().items() if name != "read"}
+    return {op.former_type: op for op in ops.values() if vars(op).get("former_type")} | ops
+
+
+def required_outputs(op: Op) -> list[str]:
+    """The slots without which Paddle will not run an op, though only its gradient may read them."""
+    own = [slot.name for slot in op.outputs if not (slot.optional or slot.variadic)]
+    return [*own, *op.scratch_outputs]
+
+
+def field_for(kind: type[Op], name: str) -> str:
+    """The field of an Attr message that holds an attribute. It follows from the annotation."""
+    hint = next(c.__annotations__[name] for c in kind.__mro__ if name in c.__annotations__)
+    if type(None) in typing.get_args(hint):
+        hint = typing.get_args(hint)[0]
+    return _SCALAR_FIELDS.get(hint) or _LIST_FIELDS[_SCALAR_FIELDS[typing.get_args(hint)[0]]]

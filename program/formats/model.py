@@ -96,7 +96,7 @@ def _add_operator(desc: Any, operator: Operator, block: Block) -> None:
     inputs: dict[str, Sequence[str]] = {slot: operator.input(slot) for slot in operator.input_names}
     outputs: dict[str, Sequence[str]] = {s: operator.output(s) for s in operator.output_names}
     result = block.vars[operator.output_arg_names[0]]
-    for slot in dialect.SCRATCH_OUTPUTS.get(operator.type, ()):
+    for slot in dialect.required_outputs(operator.op):
         if not outputs.get(slot):
             outputs[slot] = [name := f"{result.name}.{slot}.{len(desc.ops)}"]
             desc.vars.append(_encode_variable(result, name))

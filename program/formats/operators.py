@@ -2,14 +2,12 @@
 
 import functools
 import math
-import typing
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from feedline.program.dtypes import numpy_dtype
 from feedline.program.formats import dialect, schema
 from feedline.program.graph.operator import Names
-from feedline.program.ops import all_ops
 from feedline.program.ops.base import Op, Slot
 
 # The field of an Attr message that holds its value, by its type code, and the items' Python type.
@@ -28,10 +26,8 @@ _FIELDS = {
     11: ("longs", int),
 }
 _CODES = {field: code for code, (field, _) in _FIELDS.items()}
-_SCALAR_FIELDS = {bool: "b", float: "f", int: "i", str: "s"}
-_LIST_FIELDS = {bool: "bools", float: "floats", int: "ints", str: "strings"}
 
-_known_ops = functools.cache(all_ops)
+_known_ops = functools.cache(dialect.stored_types)
 
 
 def encode(
@@ -60,8 +56,10 @@ def encode_attribute(name: str, field: str, value: Any) -> Any:
 def encode_attributes(op: Op) -> list[Any]:
     """Make an op's Attr messages, with the types that Paddle insists on."""
     attrs = {name: value for name, value in op.attrs.items() if value is not None}
-    encoded = [encode_attribute(name, _field_for(type(op), name), attrs[name]) for name in attrs]
-    if op.type in dialect.FILLS and math.isfinite(value := attrs["value"]):
+    encoded = [
+        encode_attribute(name, dialect.field_for(type(op), name), attrs[name]) for name in attrs
+    ]
+    if "str_value" in attrs and math.isfinite(value := attrs["value"]):
         exact = int(value) if numpy_dtype(attrs["dtype"]).kind == "i" else float(value)
         encoded.append(encode_attribute("str_value", "s", exact))
     return encoded
@@ -85,20 +83,20 @@ def slots(messages: Any) -> dict[str, tuple[str, ...]]:
 
 def unsupported_parts(desc: Any) -> Iterator[str]:
     """Name whatever keeps an OpDesc from running here with Paddle's results."""
-    kind = _op_class(desc.type)
+    kind = _known_ops().get(desc.type)
     if kind is None:
         yield f"op {desc.type}"
         return
     for slot in sorted(slots(desc.inputs).keys() - {slot.name for slot in kind.inputs}):
         yield f"input {slot} of op {desc.type}"
     for name, value in attributes(desc).items():
-        if name not in kind.attr_names and not dialect.has_no_effect(kind.type, name, value):
+        if name not in kind.attr_names and not dialect.has_no_effect(kind, name, value):
             yield f"{name}={value!r:.40} of op {desc.type}"
 
 
 def decode(desc: Any) -> tuple[Op, Names, Names]:
     """The op, inputs and outputs of an OpDesc that has no unsupported parts."""
-    kind = _op_class(desc.type)
+    kind = _known_ops().get(desc.type)
     assert kind is not None
     stored = attributes(desc)
     if stored.get("str_value"):
@@ -111,12 +109,6 @@ def decode(desc: Any) -> tuple[Op, Names, Names]:
     return kind(**attrs), inputs, outputs
 
 
-def _op_class(op_type: str) -> type[Op] | None:
-    if op_type == "read":  # its reader is an object of the process that built it
-        return None
-    return _known_ops().get(op_type) or _known_ops().get(dialect.SYNONYMS.get(op_type, ""))
-
-
 def _in_order(declared: tuple[Slot, ...], messages: Any) -> Names:
     found = slots(messages)
     for slot in declared:
@@ -126,17 +118,7 @@ def _in_order(declared: tuple[Slot, ...], messages: Any) -> Names:
 
 
 def _checked(kind: type[Op], name: str, value: Any) -> Any:
-    field = _field_for(kind, name)
+    field = dialect.field_for(kind, name)
     if isinstance(value, tuple) == (len(field) == 1) or isinstance(value, str) != (field == "s"):
         raise ValueError(f"its attribute {name} cannot be {value!r:.40}")
     return value
-
-
-def _field_for(kind: type[Op], name: str) -> str:
-    if wide := dialect.WIDE_ATTRIBUTES.get((kind.type, name)):
-        return wide
-    hint = next(c.__annotations__[name] for c in kind.__mro__ if name in c.__annotations__)
-    if type(None) in typing.get_args(hint):
-        hint = typing.get_args(hint)[0]
-    items = typing.get_args(hint)
-    return _LIST_FIELDS[items[0]] if items else _SCALAR_FIELDS[hint]

@@ -123,6 +123,9 @@ class LogSigmoid(Activation, type="logsigmoid"):
 
 
 class Softplus(Activation, type="softplus"):
+    # From that threshold on, log(1 + exp(x)) is x in float32.
+    neutral_attrs: ClassVar = {"beta": (1.0,), "threshold": (20.0,)}
+
     def compute(self, ctx: Context, x: Array) -> Array:
         return _softplus(ctx, x)
 

@@ -19,8 +19,8 @@ record them once and replay them, so a kernel
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 from feedline.program.dtypes import DType, VarType
 from feedline.program.ops.machine import Array as Array
@@ -29,6 +29,8 @@ from feedline.program.ops.machine import LoD as LoD
 from feedline.program.ops.machine import Machine as Machine
 from feedline.program.ops.machine import Shape as Shape
 from feedline.program.ops.machine import Table as Table
+
+Int64 = Annotated[int, "int64"]  # an attribute that model files store in 64 bits
 
 
 class Spec(NamedTuple):
@@ -115,6 +117,13 @@ class Op:
     takes_values: ClassVar[bool] = False  # inputs come as they are in `values`, LoD and all
     has_effect: ClassVar[bool] = False  # it runs even if nothing uses its outputs
     needs_host: ClassVar[str] = ""  # why it is never recorded, for the profile
+
+    # What model files have of this op beyond the above.
+    former_type: ClassVar[str] = ""  # the type that older versions wrote
+    scratch_outputs: ClassVar[
+        tuple[str, ...]
+    ] = ()  # more slots, which only Paddle fills
+    neutral_attrs: ClassVar[Mapping[str, tuple[Any, ...]]] = {}  # with the values that do nothing
 
     def __init_subclass__(
         cls, type: str | None = None, inputs: str | None = None, outputs: str | None = None

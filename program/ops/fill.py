@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.program.dtypes import DTypeLike, VarType, numpy_dtype, var_type
-from feedline.program.ops.base import Array, Context, Op, Shape, Spec, normal_axis
+from feedline.program.ops.base import Array, Context, Int64, Op, Shape, Spec, normal_axis
 from feedline.program.ops.draws import Draws, SeededDraws
 from feedline.program.ops.sizes import actual_sizes, known_sizes
 
@@ -49,6 +49,8 @@ class Filled(Op):
 class FillConstant(
     Filled, type="fill_constant", inputs="ShapeTensor? ShapeTensorList*? ValueTensor?"
 ):
+    shape: Sequence[Int64] = ()
+
     def infer(self, tensor: Spec | None, tensors: Sequence[Spec], value: Spec | None) -> Spec:
         if tensor is None and not tensors:
             _require_known(self.shape)
@@ -86,16 +88,17 @@ class ZerosLike(Op, type="fill_zeros_like"):
 
 class FillLike(Op, type="fill_any_like"):
     value: float = 0.0
+    neutral_attrs: ClassVar = {"dtype": (-1,)}
 
     def compute(self, ctx: Context, x: Array) -> Array:
         return ctx.xp.full(x.shape, self.value, x.dtype)
 
 
 class AssignValue(Source, type="assign_value"):
-    fp32_values: Any = ()
-    int32_values: Any = ()
-    int64_values: Any = ()
-    bool_values: Sequence[bool] = ()
+    fp32_values: Sequence[float] = ()
+    int32_values: Sequence[int] = ()
+    int64_values: Sequence[Int64] = ()
+    bool_values: Sequence[int] = ()
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "AssignValue":
@@ -125,6 +128,7 @@ class Random(Source):
 
 
 class UniformRandom(Random, type="uniform_random"):
+    shape: Sequence[Int64] = ()
     min: float = -1.0
     max: float = 1.0
 
@@ -133,6 +137,7 @@ class UniformRandom(Random, type="uniform_random"):
 
 
 class GaussianRandom(Random, type="gaussian_random"):
+    shape: Sequence[Int64] = ()
     mean: float = 0.0
     std: float = 1.0
 
@@ -141,6 +146,8 @@ class GaussianRandom(Random, type="gaussian_random"):
 
 
 class TruncatedGaussianRandom(GaussianRandom, type="truncated_gaussian_random"):
+    shape: Sequence[int] = ()
+
     def draw(self, source: Draws, count: int) -> Array:
         # Inverts the distribution function between -2 and 2, through a table of it.
         points = np.linspace(-2, 2, 4097)

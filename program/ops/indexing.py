@@ -9,6 +9,7 @@ from feedline.program.ops.base import (
     Array,
     Context,
     IndexRange,
+    Int64,
     Op,
     Shape,
     Spec,
@@ -181,6 +182,7 @@ class Unstack(Op, type="unstack", outputs="Y*"):
 
 class Gather(Op, type="gather", inputs="X Index"):
     overwrite: bool = True  # of a row gathered twice, the gradient is the last and not the sum
+    neutral_attrs: ClassVar = {"axis": (0,)}
 
     def infer(self, x: Spec, index: Spec) -> Spec:
         require_integers(index, "indices")
@@ -235,7 +237,8 @@ class TopK(Op, type="top_k", inputs="X K?", outputs="Out Indices"):
 
 
 class ArgMax(Op, type="arg_max"):
-    axis: int = 0
+    axis: Int64 = 0
+    neutral_attrs: ClassVar = {"dtype": (-1, 3), "flatten": (False,)}
 
     def infer(self, x: Spec) -> Spec:
         return Spec(_without(x.shape, self.axis), _INT64)

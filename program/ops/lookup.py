@@ -8,6 +8,7 @@ from feedline.program.ops.base import (
     Array,
     Context,
     IndexRange,
+    Int64,
     Op,
     Shape,
     Spec,
@@ -36,7 +37,7 @@ class IdsOp(Op):
 class LookupTable(IdsOp, type="lookup_table", inputs="W Ids"):
     """Its gradient is SparseRows, whatever `is_sparse` says."""
 
-    padding_idx: int = -1
+    padding_idx: Int64 = -1
     is_sparse: bool = False
     remote_prefetch: bool = False  # Paddle sets it with is_sparse; it needs a parameter server
 
@@ -73,6 +74,7 @@ class LookupTableV2(LookupTable, type="lookup_table_v2"):
 class OneHot(IdsOp, type="one_hot"):
     depth: int = 1
     allow_out_of_range: bool = False
+    neutral_attrs: ClassVar = {"dtype": (5,)}
 
     def infer(self, ids: Spec) -> Spec:
         require_integers(ids, "ids")

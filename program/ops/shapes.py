@@ -58,6 +58,7 @@ class View(Op, outputs="Out XShape"):
 
 class Reshape(View, type="reshape2", inputs="X Shape? ShapeTensor*?"):
     shape: Sequence[int] = ()
+    former_type = "reshape"
 
     def infer(
         self, x: Spec, tensor: Spec | None = None, tensors: Sequence[Spec] = ()
@@ -96,6 +97,7 @@ def _resolved(old: Shape, new: Sequence[int]) -> Shape:
 
 class Flatten(View, type="flatten2"):
     axis: int = 1
+    former_type = "flatten"
 
     def shape_for(self, shape: Shape) -> Sequence[int]:
         if not 0 <= self.axis <= len(shape):
@@ -105,6 +107,7 @@ class Flatten(View, type="flatten2"):
 
 class Squeeze(View, type="squeeze2"):
     axes: Sequence[int] = ()
+    former_type = "squeeze"
 
     def shape_for(self, shape: Shape) -> Sequence[int]:
         named = {normal_axis(axis, len(shape)) for axis in self.axes}
@@ -116,6 +119,7 @@ class Squeeze(View, type="squeeze2"):
 
 class Unsqueeze(View, type="unsqueeze2"):
     axes: Sequence[int] = ()
+    former_type = "unsqueeze"
 
     def shape_for(self, shape: Shape) -> Sequence[int]:
         sizes = list(shape)
@@ -126,6 +130,7 @@ class Unsqueeze(View, type="unsqueeze2"):
 
 class Transpose(Op, type="transpose2", outputs="Out XShape"):
     axis: Sequence[int] = ()
+    former_type = "transpose"
     keeps_values: ClassVar[bool] = True
 
     def infer(self, x: Spec) -> tuple[Spec, Spec]:

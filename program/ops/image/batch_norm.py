@@ -13,6 +13,7 @@ class BatchNorm(
     is_test: bool = False
     use_global_stats: bool = False
     data_layout: str = "NCHW"
+    scratch_outputs = "SavedMean", "SavedVariance"
 
     def channel_axis(self, rank: int) -> int:
         if not 2 <= rank <= 5:
