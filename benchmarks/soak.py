@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from feedline import fluid
-from feedline.reader.workers.reserve import LINGER_SECONDS
+from feedline.reader.workers.idle import LINGER_SECONDS
 
 BATCHES = 6
 ALLOWED_GROWTH = 1.05  # of memory

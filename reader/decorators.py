@@ -4,23 +4,22 @@ import itertools
 import math
 import random
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from feedline.reader.engine.cancellation import relying_on
-from feedline.reader.engine.channel import Channel, check_capacity
+from feedline.reader.engine.channel import check_capacity
 from feedline.reader.engine.epoch import Epoch
-from feedline.reader.engine.errors import EOFException
 
 Reader = Callable[[], Iterator[Any]]
 Creator = Callable[[], Iterable[Any]] | Iterable[Any]
 
 _MISSING = object()
 _MOST_AHEAD_PER_PROCESS = 32
+_TASKS_PER_THREAD, _MOST_TASKS = 2, 64
 
 
 class ComposeNotAligned(ValueError):
@@ -140,55 +139,27 @@ def xmap_readers(
     """`mapper` of each item, on `process_num` threads. Results come as ready, unless `order`."""
     source = as_function(reader, "xmap_readers")
     threads = check_capacity(process_num, "process_num")
-    return lambda: _map_on_threads(mapper, source, threads, _queue_size(buffer_size), order)
+    window = max(min(_queue_size(buffer_size), _MOST_TASKS), _TASKS_PER_THREAD * threads)
 
+    def mapped() -> Iterator[Any]:
+        from feedline.reader.workers import ParallelMap, ThreadPool
 
-def _map_on_threads(
-    mapper: Callable[[Any], Any],
-    source: Callable[[], Iterable[Any]],
-    threads: int,
-    capacity: int,
-    ordered: bool,
-) -> Iterator[Any]:
-    """Each thread queues its own results, and signs `turns` once for each and once at its end."""
-    inputs = Epoch(source, capacity, "xmap_readers")
-    turns: Channel[int] = Channel(sys.maxsize)
-    taking = threading.Lock()
+        inputs = Epoch(source, window, "xmap_readers")
+        pool = ThreadPool(mapper, threads, "xmap_readers")
+        with relying_on(pool.close, pool.stack), relying_on(inputs.cancel, inputs.stack):
+            calls = ParallelMap(
+                pool,
+                iter(inputs),
+                lambda chunk: pool.submit(*chunk),
+                lambda chunk: "an item",
+                window=window,
+                ordered=order,
+                queue=inputs.channel,
+            )
+            while (finished := calls.next_finished()) is not None:
+                yield pool.result(finished[0])
 
-    def work(me: int) -> Iterator[Any]:
-        while True:
-            with taking:
-                try:
-                    item = inputs.take()
-                except BaseException:  # the consumer raises it, after the items in flight
-                    turns.put(me)
-                    return
-                if ordered:
-                    turns.put(me)
-            try:
-                result = mapper(item)
-            finally:
-                if not ordered:
-                    turns.put(me)
-            yield result
-
-    def stop() -> None:
-        for epoch in (inputs, *workers):
-            epoch.cancel(wait=False)
-
-    share = max(capacity // threads, 1)
-    workers = [Epoch(partial(work, me), share, "xmap_readers") for me in range(threads)]
-    with relying_on(stop, lambda: "".join(epoch.stack() for epoch in (inputs, *workers))):
-        while threads:
-            worker = workers[turns.get()]
-            try:
-                yield worker.take()
-            except EOFException:
-                if worker.channel.failed:
-                    raise
-                threads -= 1
-        if inputs.channel.failed:
-            raise inputs.channel.ending()
+    return buffered(mapped, buffer_size)
 
 
 def multiprocess_reader(
@@ -204,14 +175,18 @@ def multiprocess_reader(
     ahead = min(max(_queue_size(queue_size) // len(sources), 1), _MOST_AHEAD_PER_PROCESS)
 
     def merged() -> Iterator[Any]:
-        from feedline.reader.workers import stream
+        import numpy as np
 
-        with ExitStack() as running:
-            turns: deque[Iterator[Any]] = deque()
-            for index, source in enumerate(sources):
-                items = stream(source, f"reader {index} of multiprocess_reader", ahead)
-                running.enter_context(relying_on(items.close, items.stack))
-                turns.append(items)
+        from feedline.reader.workers import GlobalSeeds, ProcessPool, Stream, StreamServer
+
+        servers: list[Callable[..., Any]] = []
+        for source in sources:
+            # Drawn from the parent's streams: new on each pass, yet repeatable in a seeded script.
+            seeds = GlobalSeeds(random.getrandbits(64), np.random.randint(2**31, size=4).tolist())
+            servers.append(StreamServer(partial(seeds.call, source)))
+        pool = ProcessPool(servers, len(servers), "multiprocess_reader")
+        with relying_on(pool.close, pool.stack):
+            turns = deque(Stream[Any](pool, at, ahead=ahead) for at in range(len(servers)))
             while turns:
                 if (item := next(turns[0], _MISSING)) is _MISSING:
                     turns.popleft()

@@ -1,6 +1,7 @@
 """Which process of a distributed job this is, for whatever shards data."""
 
 import os
+import sys
 from typing import NamedTuple
 
 
@@ -37,9 +38,33 @@ def get_group() -> Ranks | None:
 
 
 def current() -> Ranks:
-    """The group that was set, else that of torchrun, mpiexec or Slurm, else a group of one."""
-    if _group is not None:
+    """The group that was set, else torch's or JAX's, else the launcher's."""
+    if _group is not None and _group.size > 1:
         return _group
+    return _of_framework() or _group or of_launcher()
+
+
+def _of_framework() -> Ranks | None:
+    """A process group may be made with no variables, as by `torch.multiprocessing.spawn`."""
+    modules = sys.modules
+    if _is_initialized(modules.get("torch.distributed")):
+        torch = modules["torch.distributed"]
+        rank, size = torch.get_rank(), torch.get_world_size()
+    elif _is_initialized(modules.get("jax.distributed")):
+        rank, size = modules["jax"].process_index(), modules["jax"].process_count()
+    else:
+        return None
+    launched = of_launcher()  # neither framework knows the rank on this machine
+    return Ranks(rank, size, launched.local_rank if launched.size > 1 else _number("LOCAL_RANK"))
+
+
+def _is_initialized(distributed: object) -> bool:
+    """torch has no such function in a build without process groups."""
+    return bool(getattr(distributed, "is_initialized", bool)())
+
+
+def of_launcher() -> Ranks:
+    """The group of torchrun, mpiexec or Slurm, else a group of one."""
     for rank, size, local_rank in _LAUNCHERS:
         if rank in os.environ and size in os.environ and not _is_batch_script(size):
             found = Ranks(_number(rank), _number(size), _number(local_rank))

@@ -23,7 +23,7 @@ _THREAD_VARIABLES = (
 
 def connect() -> "Intracomm | None":
     """A communicator of our own over all ranks, or None if no launcher started this process."""
-    announced = ranks.current().size
+    announced = ranks.of_launcher().size
     if announced == 1 and os.environ.keys().isdisjoint(_RANK_VARIABLES):
         return None
     world = _wait_for_every_rank_to_call_init()

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from feedline.reader.engine import forks
+
 Block = NDArray[np.uint8]
 
 
@@ -35,6 +37,7 @@ class BufferPool:
         self._lent: dict[int, tuple[weakref.ref[Block], Block]] = {}
         # The collector can end a loan anywhere, even under the lock, so it only leaves a note.
         self._returned: deque[weakref.ref[Block]] = deque()
+        forks.watch(self)
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
         dtype = np.dtype(dtype)
@@ -50,6 +53,9 @@ class BufferPool:
             note = weakref.ref(loan, self._returned.append)
             self._lent[id(note)] = note, block
         return loan.view(dtype).reshape(shape)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.Lock()  # a producer may have held it
 
     def _find_block(self, size: int) -> Block | None:
         while self._returned:

@@ -116,6 +116,12 @@ class Channel(Generic[T]):
         if not sys.is_finalizing():  # by then a frozen daemon thread may hold the lock for good
             self._wake()
 
+    def fail_now(self, error: BaseException) -> None:
+        """In a forked child, where the lock may be held by a thread that is not there."""
+        self._changed = threading.Condition()
+        self._items.clear()
+        self._failure, self.closed, self.total = (error, None), True, 0
+
     @property
     def failed(self) -> bool:
         return self._failure is not None

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
+from feedline.reader.engine import forks
 from feedline.reader.engine.cancellation import Helper, become_producer, relying_on
 from feedline.reader.engine.channel import Channel, Stalled
 from feedline.reader.engine.errors import EOFException
@@ -47,6 +48,7 @@ class Epoch(Generic[T]):
         )
         if open_source is not None:
             self._thread.start()
+        forks.watch(self)
 
     def take(self, timeout: float | None = None) -> T:
         """The next item. After the last, EOFException or the source's own error, every time."""
@@ -96,6 +98,12 @@ class Epoch(Generic[T]):
         own = traceback.format_list([e for e in entries if not e.filename.startswith(_PLUMBING)])
         stacks = ["".join(own), *(helper.stack() for helper in tuple(self._helpers))]
         return "It waits for a helper at:\n".join(stack.rstrip() + "\n" for stack in stacks)
+
+    def _after_fork(self) -> None:
+        self._helpers = []
+        if not self.channel.cancelled:
+            fix = "Fork before it starts, or start it anew here: for a reader, reset() and start()"
+            self.channel.fail_now(forks.inherited_error(self.name, fix))
 
     def _timeout_error(self, timeout: float | None) -> TimeoutError:
         return TimeoutError(

@@ -1,7 +1,7 @@
 """The lifecycle behind every Fluid reader: set a source, start, take until the end, reset."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -264,6 +264,8 @@ class FeedReader:
             raise RuntimeError(
                 f"{self._label} is running. Call set_state() before start(), or after reset()."
             )
+        if not isinstance(state, Mapping):
+            raise ValueError(f"{self._label} takes what get_state() returns, not {state!r:.200}.")
         resumed = Pass(self.check_has_source(), state)
         self._first_state(resumed)
         self._pass, self._next_pass = None, resumed

@@ -1,14 +1,12 @@
-"""From indices, or a stream of samples, to a batch. This runs wherever the loading is done."""
+"""From indices to a batch. This runs wherever the loading is done."""
 
 import operator
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.reader.engine.epoch import close_iterator
 from feedline.reader.loader.collate import default_collate
 from feedline.reader.loader.interop import torch_base
 
@@ -37,7 +35,7 @@ class Lookup:
                 error.add_note(f"While batching the samples at {indices!r:.400}.")
                 raise
         except StopIteration as error:
-            raise _not_the_end("The dataset or collate_fn") from error
+            raise not_the_end("The dataset or collate_fn") from error
 
     def _samples(self, indices: Any) -> list[Any]:
         dataset, samples = self.dataset, []
@@ -88,48 +86,25 @@ class Gather:
         return batch[0] if self._bare else batch
 
 
-class Walk:
-    """Cuts one pass over an iterable dataset into batches."""
+def map_fetcher(
+    dataset: Any, collate: Collate, batched: bool, observed: bool
+) -> tuple[Lookup | Gather, Collate]:
+    """What fetches a batch, and what the consumer then does to it.
 
-    def __init__(self, dataset: Any, collate: Collate, size: int | None, drop_last: bool) -> None:
-        self.dataset = dataset
-        self._collate = collate
-        self._size = size
-        self._least = size if size and drop_last else 1
-        self._samples: Iterator[Any] | None = None
-        self._passed = 0
-
-    def fetch(self, number: int) -> list[Any]:
-        """A list of batch `number`, or an empty one at the end. Batches before it are skipped."""
-        if self._samples is None:
-            try:
-                self._samples = iter(self.dataset)
-            except StopIteration as error:
-                raise _not_the_end("The dataset's __iter__") from error
-        while True:
-            self._passed += 1
-            samples = list(islice(self._samples, self._size or 1))
-            if len(samples) < (self._size or 1):
-                self._samples = iter(())  # an iterator need not stay exhausted
-            if len(samples) < self._least:
-                return []
-            if self._passed > number:
-                break
-        try:
-            return [self._collate(samples if self._size else samples[0])]
-        except StopIteration as error:
-            raise _not_the_end("collate_fn") from error
-
-    def rewind(self) -> None:
-        samples, self._samples, self._passed = self._samples, None, 0
-        if samples is not self.dataset:  # which, if it is its own iterator, is not ours to close
-            close_iterator(samples)
+    `observed` says that user code will look at the worker's dataset, and may change it.
+    """
+    from_arrays = FROM_ARRAYS.get(id(collate))
+    if batched and from_arrays and not observed and (gather := Gather.of(dataset)):
+        return gather, from_arrays
+    return Lookup(dataset, collate, batched), _as_it_is
 
 
-def map_fetcher(dataset: Any, collate: Collate, batched: bool, observed: bool) -> Lookup | Gather:
-    """`observed` says that user code will look at the worker's dataset, and may change it."""
-    gather = batched and collate is default_collate and not observed and Gather.of(dataset)
-    return gather or Lookup(dataset, collate, batched)
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+# By their ids, the collate functions that only stack, and what makes their result from arrays.
+FROM_ARRAYS: dict[int, Collate] = {id(default_collate): _as_it_is}
 
 
 def _behaves_as(dataset: object, name: str) -> bool:
@@ -140,5 +115,5 @@ def _behaves_as(dataset: object, name: str) -> bool:
     )
 
 
-def _not_the_end(culprit: str) -> RuntimeError:
+def not_the_end(culprit: str) -> RuntimeError:
     return RuntimeError(f"{culprit} raised StopIteration, which would have ended the epoch early.")

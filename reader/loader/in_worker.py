@@ -1,17 +1,17 @@
 """What a DataLoader does inside each of its worker processes."""
 
-import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline.reader.imports import when_imported
-from feedline.reader.loader.fetch import Gather, Lookup, Walk
+from feedline.reader.loader.fetch import Gather, Lookup
+from feedline.reader.loader.walk import Batching, Walk
+from feedline.reader.workers import GlobalSeeds
 
 _info: "WorkerInfo | None" = None
 _asked = False
-_seed = 0
 
 
 @dataclass(frozen=True)
@@ -36,36 +36,36 @@ def get_worker_info() -> WorkerInfo | None:
     return _info
 
 
-class Job:
-    """A worker's copy of the loading. Each call fetches a batch for one epoch's `seed`."""
+class BatchLoader:
+    """A worker's copy of the loading. Every call names the worker, and its epoch's `seed`."""
 
     def __init__(
-        self, fetcher: Lookup | Gather | Walk, workers: int, init: Callable[[int], object] | None
+        self, source: Lookup | Gather | Batching, workers: int, init: Callable[[int], object] | None
     ) -> None:
-        self._fetcher = fetcher
+        self._source: Any = source
         self._workers = workers
         self._init = init
         self._ready = False
-        self._turn: int | None = None
 
-    def __call__(self, worker: int, turn: int, seed: int, number: int, indices: Any) -> Any:
-        """`turn` changes whenever an iterator takes over the workers."""
+    def fetch(self, worker: int, seed: int, number: int, indices: Any) -> Any:
+        """One batch of a map-style dataset."""
+        self._seed(worker, seed, number)  # by batch, so neither worker count nor resuming matters
+        return self._source.fetch(indices)
+
+    def walk(self, worker: int, seed: int, start: int, state: Any) -> Iterator["Walked"]:
+        """This worker's batches of an iterable dataset."""
+        self._seed(worker, seed, worker)
+        return _Reporting(Walk(self._source, start, state))
+
+    def _seed(self, worker: int, seed: int, stream: int) -> None:
         if not self._ready:
             self._start(worker, seed)
-        fetcher, new_turn, self._turn = self._fetcher, turn != self._turn, turn
-        if not isinstance(fetcher, Walk):
-            if self._init is None:  # else its seeding stands
-                _reseed(seed, number)  # by batch, so neither worker count nor resuming matters
-            return fetcher.fetch(indices)
-        if new_turn:
-            fetcher.rewind()
-            if self._init is None:
-                _reseed(seed, worker)
-        return fetcher.fetch(number), _asked
+        if self._init is None:  # else its seeding stands
+            _reseed(seed, stream)
 
     def _start(self, worker: int, seed: int) -> None:
         global _info, _asked
-        _info = WorkerInfo(worker, self._workers, seed + worker, self._fetcher.dataset)
+        _info = WorkerInfo(worker, self._workers, seed + worker, self._source.dataset)
         _asked = False
         when_imported("torch.utils.data._utils.worker", _inform_torch)
         _reseed(seed + worker, 0)
@@ -74,22 +74,27 @@ class Job:
         self._ready = True
 
 
+class Walked(NamedTuple):
+    batch: Any
+    state: dict[str, Any] | None  # the dataset's own, after the batch
+    asked: bool  # which worker it is in
+
+
+class _Reporting(Iterator[Walked]):
+    """Not a generator, which one bad batch would end."""
+
+    def __init__(self, walk: Walk) -> None:
+        self._walk = walk
+        self.close = walk.close
+
+    def __next__(self) -> Walked:
+        return Walked(next(self._walk), self._walk.get_state(), _asked)
+
+
 def _reseed(seed: int, stream: int) -> None:
-    """Seed the global generators. Importing one only to seed it would slow every start."""
-    global _seed
-    _seed = seed + stream * 0x9E3779B97F4A7C15 & 2**64 - 1  # distinct in the low 32 bits too
-    random.seed(_seed)
-    when_imported("numpy.random", _seed_numpy)
-    when_imported("torch", _seed_torch)
-
-
-def _seed_numpy() -> None:
-    # With the same words as `random`, the same algorithm would give the same draws.
-    sys.modules["numpy.random"].seed([*divmod(_seed, 2**32), 1])
-
-
-def _seed_torch() -> None:
-    sys.modules["torch"].default_generator.manual_seed(_seed)
+    mixed = seed + stream * 0x9E3779B97F4A7C15 & 2**64 - 1  # distinct in the low 32 bits too
+    # With the same words as `random`, NumPy's same algorithm would give the same draws.
+    GlobalSeeds(mixed, [*divmod(mixed, 2**32), 1]).apply()
 
 
 def _inform_torch() -> None:

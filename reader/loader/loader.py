@@ -1,24 +1,22 @@
-"""The DataLoader's arguments, and which iterator they call for."""
+"""The DataLoader's arguments."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from feedline.reader.engine.channel import check_capacity
-from feedline.reader.loader import iterators
 from feedline.reader.loader.collate import default_collate, default_convert
+from feedline.reader.loader.epochs import open_epoch
 from feedline.reader.loader.interop import is_iterable_style
+from feedline.reader.loader.iterator import LoaderIterator
 from feedline.reader.loader.samplers import (
     BatchSampler,
     RandomSampler,
     SequentialSampler,
     check_batch_size,
-    count_batches,
 )
-from feedline.reader.loader.seeding import Seeds
+from feedline.reader.loader.seeding import OrderSources, SeedSource
+from feedline.reader.loader.settings import Kept, Settings
 from feedline.reader.telemetry.stats import Stats
-from feedline.reader.telemetry.timings import Timings
-from feedline.reader.workers import Reserve
 
 # The samplers were built from these, so a change would have no effect.
 _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "generator"})
@@ -55,7 +53,7 @@ class DataLoader:
     ) -> None:
         _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
         _check_batching(batch_size, shuffle, sampler, batch_sampler, drop_last)
-        self._seeds = Seeds(generator, dataset)
+        self._seeds = SeedSource(generator, dataset)
         if is_iterable_style(dataset):
             if shuffle or sampler is not None or batch_sampler is not None:
                 raise ValueError(
@@ -86,47 +84,26 @@ class DataLoader:
         self.pin_memory = pin_memory
         self.pin_memory_device = pin_memory_device
         self.multiprocessing_context = multiprocessing_context
-        self._latest: Timings | None = None
-        self._reserve = Reserve()
-        self._warned = False
+        self._kept = Kept()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and hasattr(self, "_reserve"):
+        if name in _FIXED and hasattr(self, "_kept"):
             raise ValueError(f"{name} cannot change once a DataLoader is built. Build another.")
         super().__setattr__(name, value)
 
-    @property
-    def _index_sampler(self) -> Any:
-        """What gives each step its index or indices. An iterable dataset has none."""
-        return self.sampler if self.batch_sampler is None else self.batch_sampler
-
     def __len__(self) -> int:
-        if self._index_sampler is not None:
-            return len(self._index_sampler)
-        return count_batches(self.dataset, self.batch_size or 1, self.drop_last)
+        return self._settings().count_batches()
 
-    def __iter__(self) -> iterators.LoaderIterator:
-        if self._index_sampler is None:
-            if self.num_workers:
-                return iterators.ParallelWalkIterator(self)
-            return iterators.WalkIterator(self)
-        if self.num_workers:
-            return iterators.ParallelMapIterator(self)
-        return iterators.MapIterator(self)
+    def __iter__(self) -> LoaderIterator:
+        settings = self._settings()
+        return open_epoch(settings, OrderSources(self._seeds, settings.sampler, for_torch=False))
 
     def stats(self) -> Stats:
         """Where the time of the latest epoch went."""
-        return self._latest.stats() if self._latest else Stats()
+        return self._kept.stats()
 
-    def _warn_of_duplicates(self) -> None:
-        if not self._warned:
-            self._warned = True
-            warnings.warn(
-                f"Each of {self.num_workers} workers iterates its own copy of "
-                f"{type(self.dataset).__name__}, which never calls get_worker_info(), so samples "
-                "may be duplicated. Split the work by get_worker_info().id, or use a Pipeline.",
-                stacklevel=4,
-            )
+    def _settings(self) -> Settings:
+        return Settings(self, self._kept, self.sampler is None and self.batch_sampler is None)
 
     def _default_sampler(self, dataset: Any, shuffle: bool | None) -> Iterable[int]:
         if not hasattr(dataset, "__len__"):

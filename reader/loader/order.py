@@ -1,21 +1,18 @@
-"""The indices of one epoch's batches, and what tells one loader's order from another's."""
+"""The indices of one epoch's batches."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from feedline.reader.loader.samplers import ArraySampler, BatchSampler, DistributedSampler, slices
-
-if TYPE_CHECKING:
-    from feedline.reader.loader.loader import DataLoader
+from feedline.reader.loader.samplers import ArraySampler, BatchSampler, slices
 
 _CHECKED_BATCHES = 16
 
 
-class Order:
+class BatchOrder:
     """Numbered batches of indices.
 
     Our own samplers repeat an epoch for certain. Any other may draw on randomness that cannot be
@@ -23,7 +20,6 @@ class Order:
     """
 
     def __init__(self, sampler: Iterable[Any]) -> None:
-        self.failure: Exception | None = None  # the sampler's, met while drawing ahead
         self._checksums = [0]
         batches: Iterator[Any]
         if type(sampler) is BatchSampler and (inner := _unchanged(sampler.sampler)) is not None:
@@ -33,15 +29,6 @@ class Order:
         else:
             batches = _checksummed(sampler, self._checksums)
         self.remaining: Iterator[tuple[int, Any]] = enumerate(batches)
-
-    def draw(self, count: int) -> list[tuple[int, Any]]:
-        """Up to `count` batches. An error is kept in `failure`, so those before it still load."""
-        drawn: list[tuple[int, Any]] = []
-        try:
-            drawn.extend(islice(self.remaining, count))
-        except Exception as error:
-            self.failure = error
-        return drawn
 
     def skip(self, count: int, others: frozenset[int]) -> None:
         skipped = sum(1 for _ in islice(self.remaining, count))
@@ -53,27 +40,6 @@ class Order:
 
     def checksum(self, count: int) -> int:
         return self._checksums[min(count, len(self._checksums) - 1)]
-
-
-def describe(loader: "DataLoader") -> str:
-    """What must be equal for a position to mean the same. Workers and ranks need not be."""
-    batcher: Any = loader if loader.batch_sampler is None else loader.batch_sampler
-    sampler = getattr(batcher, "sampler", batcher)
-    size, replicas = getattr(batcher, "batch_size", None), 1
-    facts = [f"{len(loader.dataset)} samples" if _has_length(loader) else "a stream"]
-    if sampler is not None:
-        facts.append(type(sampler).__name__)
-    if isinstance(sampler, DistributedSampler):
-        replicas = sampler.num_replicas
-        facts.append(f"seed {sampler.seed}" if sampler.shuffle else "no shuffle")
-    facts.append(f"global batch size {size * replicas}" if size else f"{replicas} at a time")
-    if getattr(batcher, "drop_last", False):
-        facts.append("drop_last")
-    return ", ".join(facts)
-
-
-def _has_length(loader: "DataLoader") -> bool:
-    return loader._index_sampler is not None and isinstance(loader.dataset, Sized)
 
 
 def _unchanged(sampler: object) -> ArraySampler | None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from feedline.reader import ranks
 from feedline.reader.decorators import batched
 from feedline.reader.engine.channel import check_capacity
-from feedline.reader.loader.seeding import Seeds
+from feedline.reader.loader.seeding import SeedSource
 
 Indices = NDArray[Any]
 
@@ -57,7 +57,7 @@ class RandomSampler(ArraySampler):
         self.data_source = data_source
         self.replacement = _check_flag(replacement, "replacement")
         self._count = None if num_samples is None else check_capacity(num_samples, "num_samples")
-        self.seeds = Seeds(generator, data_source)
+        self.seeds = SeedSource(generator, data_source)
         if len(data_source) == 0:
             raise ValueError("Cannot shuffle an empty dataset. Check the path or filter behind it.")
 
@@ -83,7 +83,7 @@ class SubsetRandomSampler(ArraySampler):
 
     def __init__(self, indices: Sequence[Any], generator: Any = None) -> None:
         self.indices = indices
-        self.seeds = Seeds(generator)
+        self.seeds = SeedSource(generator)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -104,7 +104,7 @@ class WeightedRandomSampler(ArraySampler):
         self.weights = np.asarray(weights, np.float64)
         self.num_samples = check_capacity(num_samples, "num_samples")
         self.replacement = _check_flag(replacement, "replacement")
-        self.seeds = Seeds(generator)
+        self.seeds = SeedSource(generator)
         if self.weights.ndim != 1 or not np.all(np.isfinite(self.weights) & (self.weights >= 0)):
             raise ValueError("weights must be one finite number, 0 or more, for each sample.")
         needed, positive = 1 if replacement else num_samples, np.count_nonzero(self.weights)
@@ -141,9 +141,10 @@ class DistributedSampler(ArraySampler):
         *,
         pad: bool = True,
     ) -> None:
-        size = ranks.current().size if num_replicas is None else num_replicas
-        self.num_replicas = check_capacity(size, "num_replicas")
-        self.rank = ranks.current().rank if rank is None else rank
+        self._size = None if num_replicas is None else check_capacity(num_replicas, "num_replicas")
+        self._rank = rank
+        self._joined = ranks.Ranks()
+        size = self.num_replicas
         if not 0 <= self.rank < size:
             raise ValueError(f"rank must be from 0 to {size - 1} of {size} ranks, not {self.rank}.")
         self.dataset = dataset
@@ -152,6 +153,28 @@ class DistributedSampler(ArraySampler):
         self.drop_last = drop_last
         self.pad = pad
         self.epoch = 0
+
+    @property
+    def num_replicas(self) -> int:
+        """Looked up on use, like `rank`: a script may make its process group after its loader."""
+        return self._size or self._group().size
+
+    @num_replicas.setter
+    def num_replicas(self, size: int) -> None:
+        self._size = size
+
+    @property
+    def rank(self) -> int:
+        return self._group().rank if self._rank is None else self._rank
+
+    @rank.setter
+    def rank(self, rank: int) -> None:
+        self._rank = rank
+
+    def _group(self) -> ranks.Ranks:
+        if self._joined.size == 1:
+            self._joined = ranks.current()
+        return self._joined
 
     @property
     def total_size(self) -> int:

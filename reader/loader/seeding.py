@@ -1,6 +1,7 @@
 """Where an epoch's randomness comes from, and how it is put back on resume."""
 
 import base64
+import copy
 import sys
 import zlib
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 from feedline.reader.loader.interop import torch_base
 
 _LIMIT = 2**53  # a seed stays exact in any JSON reader
+_LONGEST_TORCH_STATE = 1 << 16
 
 
-class Seeds:
+class SeedSource:
     """A supply of seeds from a user's `generator`.
 
     Without one it is seeded on first use from a global stream, so that seeding a script makes it
@@ -44,7 +46,7 @@ class Seeds:
         return key
 
     def restore(self, key: int) -> None:
-        generator = self._generator
+        generator, key = self._generator, _whole_number(key)
         if generator is None:
             self._generator = np.random.default_rng(key)
         elif isinstance(generator, np.random.Generator):
@@ -55,21 +57,22 @@ class Seeds:
             generator.manual_seed(key)
 
 
-class TorchSamplerState:
-    """Saves a torch sampler's generator as it is, so its order is the one it gives under torch."""
+class TorchGenerator:
+    """Saves a torch generator as it is, so that it draws what it would under torch's DataLoader."""
 
-    def __init__(self, sampler: Any) -> None:
-        torch = sys.modules["torch"]
-        if sampler.generator is None:  # the global one also serves the model, and is not ours
-            sampler.generator = torch.Generator().manual_seed(_draw(torch.default_generator))
-        self._generator = sampler.generator
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+
+    def draw(self) -> int:
+        return torch_seed(self._generator) % _LIMIT
 
     def save(self) -> str:
         return base64.b64encode(zlib.compress(self._generator.get_state().numpy())).decode()
 
     def restore(self, text: str) -> None:
         torch = sys.modules["torch"]
-        state = bytearray(zlib.decompress(base64.b64decode(text)))
+        packed = base64.b64decode(text, validate=True)
+        state = bytearray(zlib.decompressobj().decompress(packed, _LONGEST_TORCH_STATE))
         self._generator.set_state(torch.frombuffer(state, dtype=torch.uint8))
 
 
@@ -83,22 +86,71 @@ class SamplerEpoch:
         return int(self._sampler.epoch)
 
     def restore(self, epoch: int) -> None:
-        self._sampler.set_epoch(epoch)
+        self._sampler.set_epoch(_whole_number(epoch))
 
 
-def sources_of_order(seeds: Seeds, sampler: object) -> list[Any]:
+class OrderSources:
     """Everything to `save` before an epoch and `restore` to repeat it, through nested samplers."""
-    sources: list[Any] = [seeds]
-    while sampler is not None:
-        own = getattr(sampler, "seeds", None)
-        if isinstance(own, Seeds):
-            sources += [] if own is seeds else [own]
-        elif _draws_from_torch(sampler):
-            sources.append(TorchSamplerState(sampler))
-        if hasattr(sampler, "set_epoch") and hasattr(sampler, "epoch"):
-            sources.append(SamplerEpoch(sampler))
-        sampler = getattr(sampler, "sampler", None)
-    return sources
+
+    def __init__(self, seeds: SeedSource | TorchGenerator, sampler: Any, for_torch: bool) -> None:
+        self.draw_seed = seeds.draw
+        self._sources: list[Any] = [seeds]
+        self._stateful: list[Any] = []  # samplers that follow torchdata's protocol
+        while sampler is not None:
+            own = getattr(sampler, "seeds", None)
+            has_epoch = hasattr(sampler, "set_epoch") and hasattr(sampler, "epoch")
+            if isinstance(own, SeedSource):
+                self._sources += [] if own is seeds else [own]
+            elif _draws_from_torch(sampler):
+                self._sources.append(TorchGenerator(_own_generator(sampler, for_torch)))
+            elif for_torch and not has_epoch and hasattr(sampler, "load_state_dict"):
+                self._stateful.append(sampler)
+            if has_epoch:
+                self._sources.append(SamplerEpoch(sampler))
+            # Lightning shards a sampler of the user's by making it a DistributedSampler's dataset.
+            wrapped = for_torch and type(sampler).__name__ == "DistributedSamplerWrapper"
+            sampler = sampler.dataset._sampler if wrapped else getattr(sampler, "sampler", None)
+
+    def save(self) -> dict[str, Any]:
+        saved = {"randomness": [source.save() for source in self._sources]}
+        if self._stateful:
+            saved["samplers"] = [copy.deepcopy(each.state_dict()) for each in self._stateful]
+        return saved
+
+    def restore(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Returns the part of `state` that `save` gave."""
+        saved = {"randomness": list(state["randomness"])}
+        if len(saved["randomness"]) != len(self._sources):
+            raise ValueError("it was saved with other generators or samplers.")
+        for source, value in zip(self._sources, saved["randomness"], strict=True):
+            source.restore(value)
+        if self._stateful:
+            saved["samplers"] = list(state["samplers"])
+            for sampler, value in zip(self._stateful, saved["samplers"], strict=True):
+                sampler.load_state_dict(copy.deepcopy(value))
+        return saved
+
+
+def torch_seed(generator: Any = None) -> int:
+    """A seed, drawn as torch's DataLoader and RandomSampler draw theirs."""
+    torch = sys.modules["torch"]
+    device = "cpu" if generator is None else generator.device
+    return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
+
+
+def _own_generator(sampler: Any, for_torch: bool) -> Any:
+    """The global generator also serves the model, so it is not ours to save and restore."""
+    if sampler.generator is None:
+        torch = sys.modules["torch"]
+        seed = torch_seed() if for_torch else _draw(torch.default_generator)
+        sampler.generator = torch.Generator().manual_seed(seed)
+    return sampler.generator
+
+
+def _whole_number(value: Any) -> int:
+    if type(value) is not int or abs(value) >= 2**63:
+        raise ValueError(f"{value!r:.80} is not a seed or an epoch.")
+    return value
 
 
 def _draws_from_torch(sampler: object) -> bool:

@@ -1,12 +1,14 @@
 """One pass over a pipeline: its position, and where its time went."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from time import perf_counter
 from typing import Any, Self
 
+from feedline.reader.engine import forks
 from feedline.reader.pipeline import states
 from feedline.reader.pipeline.run import Items, Position, Run
 from feedline.reader.pipeline.stage import Stage
+from feedline.reader.resumable import ResumableIterator
 from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import Stats
 from feedline.reader.telemetry.timings import Gauges, Timings
@@ -22,7 +24,7 @@ def _gauges_of(root: Stage) -> dict[Stage, Gauges]:
     return gauges
 
 
-class PipelineIterator(Iterator[Any]):
+class PipelineIterator(ResumableIterator):
     """Nothing is read before the first `next`. Closing or dropping it stops its threads."""
 
     def __init__(self, root: Stage) -> None:
@@ -53,6 +55,7 @@ class PipelineIterator(Iterator[Any]):
         """Go on from a state of the same pipeline. Its later passes follow on from there too."""
         self._seeds, self._position = states.load(state, self._root, self._seeds)
         self._items = self._error = None
+        self.finished = False
         self._count_pass()
 
     def stats(self) -> Stats:
@@ -63,8 +66,6 @@ class PipelineIterator(Iterator[Any]):
         """End the pass here. `get_state` and `stats` still work."""
         self._items = iter(())
         self.timings.ended = self.timings.ended or perf_counter()
-
-    __del__ = close
 
     def __enter__(self) -> Self:
         return self
@@ -81,15 +82,23 @@ class PipelineIterator(Iterator[Any]):
             raise self._error
         timings = self.timings
         timings.began, timings.ended = timings.began or perf_counter(), None
+        forks.watch(self)
         if timeline.active:
             timeline.active.follow(self._signature, f"Pipeline {self._root.title}", timings.stats)
         self._items = Run(self._seeds, self._gauges).open(self._root, self._position)
         return self._items
 
+    def _after_fork(self) -> None:
+        if self._items is not None and self.timings.ended is None:
+            forks.leave_to_parent(self._items)
+            self._items = None
+            self._error = forks.inherited_error(f"This iterator of Pipeline {self._root.title}")
+
     def _stop(self, error: BaseException) -> None:
         """An error is raised again by every later `next`. A wait that was cut short is retried."""
         self.close()
         if isinstance(error, StopIteration):
+            self.finished = True
             return
         self._items = None
         if isinstance(error, Exception) and not isinstance(error, TimeoutError):

@@ -24,11 +24,12 @@ from feedline.reader.pipeline.stages.interleave import Interleave
 from feedline.reader.pipeline.stages.joining import zipped
 from feedline.reader.pipeline.stages.mapping import UserFunction
 from feedline.reader.pipeline.stages.sources import Generated, Nested, Records, Source
+from feedline.reader.resumable import Passes, Resumable
 from feedline.reader.telemetry.stats import Stats
 from feedline.reader.telemetry.timings import Timings
 
 
-class Recipe:
+class Recipe(Resumable[PipelineIterator]):
     """The half of `Pipeline` that makes one and reads it. The other half adds stages."""
 
     def __init__(self, stage: Stage, name: str | None = None) -> None:
@@ -39,8 +40,9 @@ class Recipe:
             )
         self._stage = stage if name is None else stage.named(name)
         self._latest: Timings | None = None
+        self._passes = Passes()
 
-    def __iter__(self) -> PipelineIterator:
+    def _open(self) -> PipelineIterator:
         iterator = PipelineIterator(self._stage)
         self._latest = iterator.timings
         return iterator
@@ -51,6 +53,7 @@ class Recipe:
     def set_epoch(self, epoch: int) -> None:
         """Make every loop from now on pass number `epoch`, with that pass's shuffles and draws."""
         epoch = arguments.integer(epoch, "epoch", minimum=0)
+        self._passes.forget_unread()
         for stage in self._stage.walk():
             stage.set_epoch(epoch)
 

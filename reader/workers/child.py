@@ -12,13 +12,16 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from feedline.reader.workers import sharing
 from feedline.reader.workers.failures import Failure, worker_codec
 from feedline.reader.workers.link import Link, Message
 
 # The tags of messages that are not tasks. A task's tag is its ticket, which is never negative.
-PREPARE, LOAD = -1, -2
+DESCRIPTOR, PREPARE, LOAD, SLOW_TO_START = -1, -2, -3, -4
 # The first element of an answer.
 RETURNED, RAISED, UNPICKLABLE = range(3)
+
+_SLOW_IMPORTS = frozenset({"jax", "tensorflow", "torch"})
 
 
 def main() -> NoReturn:
@@ -33,6 +36,8 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(line_buffering=True)  # so that being killed loses no output
     with contextlib.suppress(EOFError, ConnectionError):
         _Server(Link(socket.socket(fileno=connection))).serve()
+    if multiprocessing := sys.modules.get("multiprocessing.util"):
+        multiprocessing._exit_function()  # sends what its queues hold, and lets go of proxies
     with contextlib.suppress(OSError, ValueError, AttributeError):
         sys.stdout.flush()
     os._exit(0)  # tearing down large libraries would keep the parent waiting
@@ -64,6 +69,7 @@ class _Server:
         self._link = link
         self._function: Callable[..., Any] | Failure | None = None
         self._unprepared: Failure | None = None
+        self._slow_to_start = False
 
     def serve(self) -> NoReturn:
         while True:
@@ -72,7 +78,9 @@ class _Server:
                 self._handle(messages.pop(0))  # popped, so its shared memory is given back early
 
     def _handle(self, message: Message) -> None:
-        if message.tag == PREPARE:
+        if message.descriptor is not None:
+            sharing.received.append(message.descriptor)
+        elif message.tag == PREPARE:
             try:
                 worker_codec.decode(message.parts)()
             except BaseException as error:
@@ -80,10 +88,16 @@ class _Server:
         elif message.tag == LOAD:
             self._function = None
             self._function = self._unprepared or _load(message)
+            while sharing.received:
+                os.close(sharing.received.pop())
             gc.enable()
             self._link.send(LOAD, [])
         else:
-            self._link.send(message.tag, _encode_answer(*self._run(message)))
+            answer = _encode_answer(*self._run(message))
+            if not self._slow_to_start and any(name in sys.modules for name in _SLOW_IMPORTS):
+                self._slow_to_start = True
+                self._link.send(SLOW_TO_START, [])
+            self._link.send(message.tag, answer)
 
     def _run(self, task: Message) -> tuple[int, Any]:
         if not callable(self._function):

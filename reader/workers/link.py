@@ -27,11 +27,13 @@ _LENGTH = struct.Struct("<Q")
 _SOCKET_BYTES = 1 << 20
 _ANCILLARY_BYTES = 256
 _COPY_ON_WRITE = -1  # in place of a segment's number: a file that is not lent but given
+_DESCRIPTOR = -2  # likewise: any file, which is not to be mapped
 
 
 class Message(NamedTuple):
     tag: int
     parts: list[memoryview]
+    descriptor: int | None = None  # the receiver's to close
 
 
 class Link:
@@ -67,6 +69,9 @@ class Link:
     def send_stored(self, tag: int, descriptor: int, spans: list[Span]) -> None:
         """Send what `segments.store` wrote. The receiver's changes to it stay its own."""
         self._post(tag, _COPY_ON_WRITE, spans, os.dup(descriptor))
+
+    def send_descriptor(self, tag: int, descriptor: int) -> None:
+        self._post(tag, _DESCRIPTOR, None, os.dup(descriptor))
 
     def flush(self) -> None:
         while self.unsent:
@@ -133,6 +138,8 @@ class Link:
             del self._borrowed[old]
         if number is None:
             return Message(tag, [memoryview(part) for part in body])
+        if number == _DESCRIPTOR:
+            return Message(tag, [], self._descriptors.popleft())
         if number == _COPY_ON_WRITE:
             return Message(tag, self._map_next(copy_on_write=True).views(body))
         if number not in self._borrowed:

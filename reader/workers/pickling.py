@@ -5,7 +5,6 @@ NumPy and torch are looked up, never imported: a worker that needs neither start
 
 import io
 import marshal
-import mmap
 import os
 import pickle
 import sys
@@ -15,6 +14,8 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
+
+from feedline.reader.workers.sharing import Sharing
 
 _APART_FROM_BYTES = 16 * 1024
 
@@ -31,7 +32,7 @@ class Codec:
         self.in_worker = in_worker
         self.shared_classes: dict[type, Token] = {}
 
-    def encode(self, value: object, *, reopen_files: bool = False) -> list[memoryview]:
+    def encode(self, value: object, sharing: Sharing | None = None) -> list[memoryview]:
         """The pickle, then its large buffers. These are views: copy them before `value` changes."""
         apart: list[memoryview] = []
 
@@ -41,17 +42,17 @@ class Codec:
                 apart.append(view)
             return view.nbytes < _APART_FROM_BYTES
 
-        return [memoryview(self.dump(value, keep_inline, reopen_files)), *apart]
+        return [memoryview(self.dump(value, keep_inline, sharing)), *apart]
 
     def dump(
         self,
         value: object,
         keep_inline: Callable[[pickle.PickleBuffer], bool] | None = None,
-        reopen_files: bool = False,
+        sharing: Sharing | None = None,
     ) -> bytes:
         file = io.BytesIO()
         pickler = _Pickler(file, protocol=5, buffer_callback=keep_inline)
-        pickler.codec, pickler.reopen_files, pickler.by_value = self, reopen_files, {}
+        pickler.codec, pickler.sharing, pickler.by_value = self, sharing, {}
         pickler.dump((value, pickler.by_value))  # the first fills the second as it is pickled
         if pickler.by_value and not self.in_worker:
             self._share(pickler.by_value)
@@ -70,7 +71,7 @@ class Codec:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     codec: Codec
-    reopen_files: bool
+    sharing: Sharing | None
     by_value: dict[Token, type]
 
     def reducer_override(self, value: Any) -> Any:
@@ -84,10 +85,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(value)
         if kind is CodeType:  # cloudpickle may drop the file name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
+        if self.sharing and (shared := self.sharing.reduce(value)) is not NotImplemented:
+            return shared
         if kind.__name__ == "Tensor" and kind.__module__ == "torch":
             return _reduce_tensor(value)
-        if self.reopen_files and kind.__module__ == "numpy" and hasattr(kind, "strides"):
-            return _reduce_mapped_array(value)
         return NotImplemented
 
     def _reduce_class(self, kind: type) -> Any:
@@ -105,33 +106,20 @@ def _shared_class(token: Token) -> type:
 
 def _reduce_tensor(tensor: Any) -> Any:
     """torch pickles the whole storage behind a view, and in line; an array does neither."""
-    try:
-        return _tensor_from, (tensor.numpy(),)
-    except (TypeError, RuntimeError):  # on a device, in a graph, or of a type that NumPy lacks
+    torch = sys.modules["torch"]
+    if tensor.requires_grad or tensor.is_quantized or tensor.is_nested:
         return NotImplemented
+    # NumPy lacks bfloat16 and the 8-bit floats, so their bits travel as integers.
+    narrow = tensor.is_floating_point() and {1: torch.uint8, 2: torch.int16}.get(tensor.itemsize)
+    try:
+        array = (tensor.view(narrow) if narrow else tensor).numpy()
+    except (TypeError, RuntimeError):  # on a device, or sparse
+        return NotImplemented
+    return _tensor_from, (array, tensor.dtype if narrow else None)
 
 
-def _tensor_from(array: Any) -> Any:
+def _tensor_from(array: Any, dtype: Any) -> Any:
     import torch
 
-    return torch.from_numpy(array)
-
-
-def _reduce_mapped_array(array: Any) -> Any:
-    """An `np.memmap`, or a view of one, goes by file name: it may be larger than memory."""
-    numpy, root = sys.modules["numpy"], array
-    while isinstance(root.base, numpy.ndarray):
-        root = root.base
-    mapped = isinstance(root, numpy.memmap) and isinstance(root.base, mmap.mmap)
-    if not (mapped and root.mode != "c" and root.filename and os.path.exists(root.filename)):
-        return NotImplemented
-    file = (root.filename, "r" if root.mode == "r" else "r+", root.offset, root.nbytes)
-    start = array.ctypes.data - root.ctypes.data
-    return _map_array, (file, array.shape, array.dtype, start, array.strides)
-
-
-def _map_array(file: tuple[str, Any, int, int], shape: Any, dtype: Any, *layout: Any) -> Any:
-    import numpy as np
-
-    path, mode, offset, size = file
-    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, mode, offset, size), *layout)
+    tensor = torch.from_numpy(array)
+    return tensor if dtype is None else tensor.view(dtype)

@@ -8,14 +8,15 @@ import socket
 import subprocess
 import sys
 import time
-import weakref
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from feedline.reader import ranks
-from feedline.reader.workers.child import PREPARE
+from feedline.reader.workers.child import DESCRIPTOR, PREPARE
 from feedline.reader.workers.link import Link
 from feedline.reader.workers.pickling import Codec
+from feedline.reader.workers.sharing import join_family
 
 _GRACE_SECONDS = 0.25
 # Imports make many objects and no garbage, so the collector is off until the function is loaded.
@@ -35,8 +36,6 @@ _THREAD_VARIABLES = (
 # With these, a worker that imports MPI would claim its parent's place in the job.
 _LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "HYDRA_", "HYDI_")
 
-_workers: "weakref.WeakSet[Worker]" = weakref.WeakSet()
-
 
 class Worker:
     """A fresh interpreter. A fork would inherit CUDA contexts, OpenMP pools and held locks."""
@@ -49,7 +48,8 @@ class Worker:
         self.index = index
         self.codec = Codec()
         self.tickets: set[int] = set()  # tasks not yet answered
-        self.loading = False  # it has yet to import what its function needs
+        self.loaded_at: float | None = None  # None until it has imported what its function needs
+        self._environment = _environment()
         self.died_at: float | None = None
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as on_error:
             connection, their_connection = socket.socketpair()
@@ -58,18 +58,24 @@ class Worker:
             self._lifeline, their_lifeline = socket.socketpair()
             on_error.enter_context(self._lifeline)
             theirs.enter_context(their_lifeline)
-            self.process = _launch([their_connection.fileno(), their_lifeline.fileno()])
+            self.process = _launch([their_connection.fileno(), their_lifeline.fileno()], self._environment)
             on_error.pop_all()
         connection.setblocking(False)
         self.link = Link(connection)
-        _workers.add(self)
 
     def __str__(self) -> str:
         return f"worker {self.index} (pid {self.process.pid})"
 
-    def prepare(self) -> None:
-        preparation = partial(_prepare, sys.argv, ranks.current())
-        self.send(PREPARE, self.codec.encode(preparation))
+    def prepare(self, descriptors: list[int], family: tuple[Any, ...]) -> None:
+        """Before each function: a kept worker must find things as a new one would."""
+        self.loaded_at = None
+        before, now = self._environment, _environment()
+        changed = {name: now.get(name) for name, _ in before.items() ^ now.items()}
+        self._environment = now
+        for descriptor in descriptors:
+            self.link.send_descriptor(DESCRIPTOR, descriptor)
+        settings = sys.argv, sys.path, _working_folder(), changed, ranks.current(), family
+        self.link.send(PREPARE, self.codec.encode(partial(_prepare, *settings)))
 
     def send(self, tag: int, parts: Sequence[memoryview]) -> None:
         with contextlib.suppress(ConnectionError):  # reading finds the death, after the last answer
@@ -120,9 +126,18 @@ def stop(workers: Sequence[Worker]) -> None:
                 worker.process.wait(2)
 
 
-def _launch(descriptors: list[int]) -> "subprocess.Popen[bytes]":
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHER_PREFIXES)}
-    environment.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+def _environment() -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHER_PREFIXES)}
+    return inherited | dict.fromkeys(_THREAD_VARIABLES, "1")
+
+
+def _working_folder() -> str | None:
+    with contextlib.suppress(FileNotFoundError):
+        return os.getcwd()
+    return None
+
+
+def _launch(descriptors: list[int], environment: dict[str, str]) -> "subprocess.Popen[bytes]":
     flags = ["-O"] * sys.flags.optimize + [f"-W{option}" for option in sys.warnoptions]
     flags += ["-X", f"utf8={sys.flags.utf8_mode}"]
     command = [sys.executable, *flags, "-c", _PROGRAM, *map(str, descriptors + sys.path)]
@@ -136,18 +151,21 @@ def _launch(descriptors: list[int]) -> "subprocess.Popen[bytes]":
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _prepare(argv: list[str], group: ranks.Ranks) -> None:
-    sys.argv[:] = argv
+def _prepare(
+    argv: list[str],
+    path: list[str],
+    folder: str | None,
+    variables: dict[str, str | None],
+    group: ranks.Ranks,
+    family: tuple[Any, ...],
+) -> None:
+    sys.argv[:], sys.path[:] = argv, path
+    if folder is not None and folder != _working_folder():
+        os.chdir(folder)
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     ranks.set_group(group)
-
-
-def _disown_after_fork() -> None:
-    """A forked copy of the parent must not hold the lifelines, or workers would outlive it."""
-    for worker in _workers:
-        worker.release()
-        worker.process.returncode = 0  # not ours to signal or wait for
-        worker.died_at = 0.0
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_after_fork)
+    join_family(*family)

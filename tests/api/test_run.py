@@ -111,13 +111,13 @@ def test_install_can_be_repeated_but_refuses_to_mix_with_another_paddle(python):
 
 def test_feedlines_own_workers_find_paddle(python):
     source = """
-        from feedline.reader.workers import stream
+        from feedline.reader.decorators import multiprocess_reader
 
         def source():
             import paddle.dataset.mnist as mnist
             yield mnist.__name__
 
-        print(*stream(source, "names"))
+        print(*multiprocess_reader([source])())
     """
     outcome = python(*FEEDLINE_RUN, "project/train.py", source=source)
     assert outcome == (0, "feedline.paddle.dataset.mnist\n", "")

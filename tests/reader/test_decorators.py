@@ -117,5 +117,5 @@ def test_multiprocess_reader_takes_turns_between_processes():
 
 
 def test_a_dead_reader_process_is_an_error():
-    with no_leaks(), pytest.raises(RuntimeError, match=r"reader 1 of multiprocess_reader.*code 3"):
+    with no_leaks(), pytest.raises(RuntimeError, match=r"multiprocess_reader, worker 1.*code 3"):
         list(d.multiprocess_reader([itertools.count, lambda: os._exit(3)])())

@@ -2,19 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline.reader.engine.cancellation import checkpoint
 from feedline.reader.pipeline.arguments import MEMORY_BUDGET
 from feedline.reader.pipeline.elements import weigh
 from feedline.reader.pipeline.parallel import calls
-from feedline.reader.pipeline.parallel.pools import Workers, first_finished
+from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position
-from feedline.reader.workers import ProcessPool
+from feedline.reader.workers import ProcessPool, Stream, StreamServer
 
 LANE_POLL_SECONDS = 0.002
 
@@ -27,7 +27,8 @@ def in_parallel(open_lane: OpenLane, workers: Workers, lanes: int, name: str) ->
     budget = MEMORY_BUDGET // (lanes + workers.count)
     with ExitStack() as cleanup:
         if workers.in_processes:
-            pool = cleanup.enter_context(workers.processes(_LaneServer(open_lane), name))
+            server = StreamServer(partial(_in_chunks, open_lane))
+            pool = cleanup.enter_context(workers.processes(server, name))
             read: OpenLane = partial(_read_remotely, pool, workers.count)
         else:
             turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
@@ -53,40 +54,38 @@ def _read_in_turn(turns: SimpleQueue[None], open_lane: OpenLane, *lane: Any) -> 
 
 def _read_remotely(pool: ProcessPool, workers: int, number: int, *opening: Any) -> Items:
     """Read a lane that one worker process keeps open."""
-    while True:
-        ticket = pool.submit(number, *opening, worker=number % workers)
-        try:
-            # Another lane's thread may fetch our answer from the socket, so look often.
-            first_finished(pool, [ticket], poll=LANE_POLL_SECONDS)
-            items, ended, error = pool.result(ticket, label=f"input {number}")
-        finally:
-            pool.discard(ticket)
-        yield from items
-        if error:
-            raise error.error
-        if ended:
-            return
-        opening = ()
+    noun = f"input {number}, chunk"
+    chunks: Stream[_Chunk] = Stream(
+        pool, number % workers, number, *opening, ahead=1, key=number, noun=noun
+    )
+    with closing(chunks):
+        for chunk in chunks:
+            yield from chunk.items
+            if chunk.failed:
+                raise chunk.failed.error
+            if chunk.last:
+                return
 
 
-class _LaneServer:
-    """In a worker process: each call gives a lane's next chunk, whether it ended, and its error."""
+class _Chunk(NamedTuple):
+    items: list[Any]
+    last: bool  # saves asking again, which would wait behind the worker's other lanes
+    failed: Failed | None = None
 
-    def __init__(self, open_lane: OpenLane) -> None:
-        self._open_lane = open_lane
-        self._lanes: dict[int, Items] = {}
 
-    def __call__(self, number: int, *opening: Any) -> tuple[list[Any], bool, Any]:
-        items = self._open_lane(number, *opening) if opening else self._lanes.pop(number)
-        chunk: list[Any] = []
-        room, deadline = calls.CHUNK_BYTES, time.perf_counter() + calls.CHUNK_SECONDS
-        try:
-            for element, position in items:
-                chunk.append((calls.portable(element), position))
-                room -= weigh(element)
-                if room <= 0 or time.perf_counter() > deadline or len(chunk) == calls.LONGEST_CHUNK:
-                    self._lanes[number] = items
-                    return chunk, False, None
-        except Exception as error:
-            return chunk, True, calls.portable(Failed(error))
-        return chunk, True, None
+def _in_chunks(open_lane: OpenLane, *lane: Any) -> Iterator[_Chunk]:
+    """In a worker process: a lane's items, as many at a time as are worth a message."""
+    chunk: list[Any] = []
+    room, deadline = calls.CHUNK_BYTES, time.perf_counter() + calls.CHUNK_SECONDS
+    try:
+        for element, position in open_lane(*lane):
+            chunk.append((calls.portable(element), position))
+            room -= weigh(element)
+            if room <= 0 or time.perf_counter() > deadline or len(chunk) == calls.LONGEST_CHUNK:
+                yield _Chunk(chunk, last=False)
+                chunk = []
+                room, deadline = calls.CHUNK_BYTES, time.perf_counter() + calls.CHUNK_SECONDS
+    except Exception as error:
+        yield _Chunk(chunk, True, calls.portable(Failed(error)))
+    else:
+        yield _Chunk(chunk, last=True)

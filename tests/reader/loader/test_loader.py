@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from feedline import DataLoader, RandomSampler, SequentialSampler, get_worker_info
-from feedline.reader.workers import reserve
+from feedline.reader.workers import idle
 from tests.leaks import eventually, no_leaks, resources
 from tests.reader.loader.datasets import Mapped, Sharded, lists, noise
 
@@ -133,7 +133,7 @@ def test_read_ahead_stops_at_the_prefetch_factor(tmp_path):
     batches = iter(DataLoader(dataset, num_workers=1, prefetch_factor=3))
     next(batches)
     assert eventually((tmp_path / "3").exists)
-    assert batches._shift.pool.settle(60)
+    assert batches._session.pool.settle(60)
     assert len(list(tmp_path.iterdir())) == 4
 
 
@@ -167,18 +167,18 @@ def test_abandoned_iterators_leave_counts_flat():
 
 
 def test_processes_outlast_an_epoch_briefly_but_the_dataset_is_sent_anew(monkeypatch):
-    monkeypatch.setattr(reserve, "LINGER_SECONDS", 60)
+    monkeypatch.setattr(idle, "LINGER_SECONDS", 60)
     loader = pid_loader()
     first = pids(loader)
     assert pids(loader) == first
     loader.dataset.function = lambda _: -1
-    monkeypatch.setattr(reserve, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(idle, "LINGER_SECONDS", 0)
     assert pids(loader) == {-1}
     assert eventually(lambda: not any(map(psutil.pid_exists, first)))
 
 
 def test_persistent_workers_last_until_the_loader_is_dropped(monkeypatch):
-    monkeypatch.setattr(reserve, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(idle, "LINGER_SECONDS", 0)
     with no_leaks():
         loader = pid_loader(persistent_workers=True)
         first = pids(loader)

@@ -2,14 +2,14 @@ import pytest
 
 from feedline import DataLoader
 from feedline.profiling import profiled
-from feedline.reader.loader import iterators
+from feedline.reader.loader import iterator
 from tests.reader.loader.datasets import Mapped
 from tests.reader.telemetry.clock import Clock
 
 
 def test_an_epoch_is_split_into_waiting_and_computing(monkeypatch):
     clock = Clock()
-    monkeypatch.setattr(iterators, "perf_counter", clock)
+    monkeypatch.setattr(iterator, "perf_counter", clock)
     loader = DataLoader(Mapped(6, lambda index: clock.spend(0.5, index)), 2)
     assert loader.stats().advice == "nothing has been read yet"
     earlier = iter(loader)

@@ -55,14 +55,14 @@ def test_a_script_needs_no_main_guard(tmp_path, launcher):
     (tmp_path / "helper.py").write_text("def double(x): return 2 * x")
     source = """
 import dataclasses, helper
-from feedline.reader.workers import stream
+from feedline.reader.decorators import multiprocess_reader
 
 @dataclasses.dataclass
 class Row:
     value: int
 
 print("ran")
-rows = stream(lambda: (Row(helper.double(n)) for n in range(3)), "rows")
+rows = multiprocess_reader([lambda: (Row(helper.double(n)) for n in range(3))])()
 print(next(rows) == Row(0), next(rows) == Row(2))
 """
     assert start(tmp_path, source, *launcher).communicate(timeout=60) == ("ran\nTrue True\n", "")
@@ -70,8 +70,8 @@ print(next(rows) == Row(0), next(rows) == Row(2))
 
 def test_paddle_is_importable_in_the_workers_of_feedline_run(tmp_path):
     source = """
-from feedline.reader.workers import stream
-print(*stream(lambda: [__import__("paddle").__name__], "names"))
+from feedline.reader.decorators import multiprocess_reader
+print(*multiprocess_reader([lambda: [__import__("paddle").__name__]])())
 """
     script = start(tmp_path, source, "-m", "feedline", "run")
     assert script.communicate(timeout=60) == ("feedline.paddle\n", "")

@@ -9,7 +9,7 @@ import pytest
 
 import feedline
 from feedline import fluid
-from feedline.reader.workers import reserve
+from feedline.reader.workers import idle
 from tests.api.paddle.fluid.readers.programs import Echo, make_loader, numbers, values
 from tests.leaks import eventually, no_leaks
 
@@ -194,18 +194,18 @@ def test_a_workers_seeds_are_drawn_before_start_returns():
 def test_a_worker_serves_the_next_epoch_with_its_new_source_and_then_leaves(monkeypatch):
     echo = Echo(lambda: [[[os.getpid(), 1]]], use_multiprocess=True)
     with no_leaks():
-        monkeypatch.setattr(reserve, "LINGER_SECONDS", 60)
+        monkeypatch.setattr(idle, "LINGER_SECONDS", 60)
         pid, _ = echo.epoch()
         echo.reader.decorate_tensor_provider(lambda: [[[os.getpid(), 2]]])
         assert echo.epoch() == [pid, 2]
         os.kill(pid, signal.SIGKILL)
         assert eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
-        monkeypatch.setattr(reserve, "LINGER_SECONDS", 0.01)
+        monkeypatch.setattr(idle, "LINGER_SECONDS", 0.01)
         assert echo.epoch()[0] != pid
 
 
 def test_dropping_a_loader_ends_its_idle_worker(monkeypatch):
-    monkeypatch.setattr(reserve, "LINGER_SECONDS", 60)
+    monkeypatch.setattr(idle, "LINGER_SECONDS", 60)
     with no_leaks():
         loader = make_loader(use_multiprocess=True).set_batch_generator([[[1]]], fluid.CPUPlace())
         assert [values(step) for step in loader] == [[1]]

@@ -1,14 +1,19 @@
 import itertools
+import os
 import random
-import threading
 import time
 
 import numpy as np
 import pytest
 
+from feedline.reader.decorators import multiprocess_reader
 from feedline.reader.engine.epoch import Epoch
-from feedline.reader.workers import stream
+from feedline.reader.workers import ProcessPool, Stream, StreamServer
 from tests.leaks import eventually, no_leaks
+
+
+def stream(source):
+    return multiprocess_reader([source], queue_size=2)()
 
 
 def test_a_stream_gives_every_item_as_it_was_when_yielded():
@@ -19,15 +24,15 @@ def test_a_stream_gives_every_item_as_it_was_when_yielded():
             yield buffer
 
     with no_leaks():
-        items = stream(reuses_its_buffer, "source")
+        items = stream(reuses_its_buffer)
         assert [array[-1] for array in list(items)] == list(range(10))
 
 
 def test_an_error_comes_after_the_earlier_items():
     with no_leaks():
-        items = stream(lambda: (6 // n for n in (3, 2, 0, 1)), "source")
+        items = stream(lambda: (6 // n for n in (3, 2, 0, 1)))
         assert [next(items), next(items)] == [2, 3]
-        with pytest.raises(ZeroDivisionError, match=r"item 2 in worker 0 .* of source"):
+        with pytest.raises(ZeroDivisionError, match=r"item 2 in worker 0 .* of multiprocess_"):
             next(items)
 
 
@@ -40,7 +45,7 @@ def test_closing_runs_the_generators_cleanup_and_read_ahead_is_bounded(tmp_path)
         finally:
             (tmp_path / "cleaned").touch()
 
-    items = stream(source, "source", ahead=2)
+    items = stream(source)
     assert next(items) == 0
     assert eventually((tmp_path / "made 2").exists)
     items.close()
@@ -48,11 +53,20 @@ def test_closing_runs_the_generators_cleanup_and_read_ahead_is_bounded(tmp_path)
     assert not (tmp_path / "made 3").exists()
 
 
-def test_another_thread_can_close_a_stuck_stream():
-    with no_leaks():
-        items = stream(lambda: time.sleep(600), "source")
-        threading.Timer(0.05, items.close).start()
-        assert list(items) == []
+def test_streams_share_a_worker_and_go_on_after_an_error_if_their_iterator_does():
+    with ProcessPool(StreamServer(lambda *row: map(int, row)), 1, "numbers") as pool:
+        first = Stream(pool, 0, "1", "x", "3", ahead=2, key="first")
+        second = Stream(pool, 0, "7", "8", ahead=2, key="second")
+        assert (next(first), next(second)) == (1, 7)
+        with pytest.raises(ValueError, match="item 1"):
+            next(first)
+        assert (list(first), list(second)) == ([3], [8])
+
+
+def test_a_dead_reader_is_noticed_during_the_turn_of_a_stuck_one():
+    readers = [lambda: time.sleep(600), lambda: os._exit(3)]
+    with no_leaks(), pytest.raises(RuntimeError, match=r"worker 1.*code 3"):
+        next(multiprocess_reader(readers)())
 
 
 def test_cancelling_an_epoch_ends_its_stuck_worker():
@@ -61,14 +75,14 @@ def test_cancelling_an_epoch_ends_its_stuck_worker():
         time.sleep(600)
 
     with no_leaks():
-        epoch = Epoch(lambda: stream(stuck, "source"), 2, "reader")
+        epoch = Epoch(lambda: stream(stuck), 2, "reader")
         assert epoch.take(60) == 1
         epoch.cancel()
 
 
 def test_draws_differ_by_pass_and_repeat_in_a_seeded_script():
     def draws():
-        return next(stream(lambda: [(random.random(), np.random.random())], "source"))
+        return next(stream(lambda: [(random.random(), np.random.random())]))
 
     def seed():
         random.seed(1)

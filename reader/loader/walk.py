@@ -1,0 +1,103 @@
+"""Cuts one pass over an iterable dataset into batches, wherever the loading is done."""
+
+import copy
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from feedline.reader.engine.epoch import close_iterator
+from feedline.reader.loader.fetch import not_the_end
+from feedline.reader.resumable import Resumable, State
+
+
+class Batching(NamedTuple):
+    dataset: Any
+    collate: Callable[[Any], Any]
+    size: int | None
+    drop_last: bool
+    asks_state_dict: bool  # of the dataset and its iterator, as torchdata does
+
+
+class Walk(Iterator[Any]):
+    """The batches after `start`. A dataset that gave a `state` goes there, and any other is read
+    again from its beginning. A batch that fails has had its turn, and the walk goes on.
+    """
+
+    def __init__(self, batching: Batching, start: int = 0, state: State | None = None) -> None:
+        self._batching = batching
+        self._state = state
+        self._to_skip = start if state is None else 0
+        self._samples: Any = None
+        self._ended = False
+
+    def __next__(self) -> Any:
+        while self._to_skip:
+            self._to_skip -= 1
+            # Ranks may differ by one batch, and all may resume from the first's state.
+            if not self._take() and self._to_skip:
+                missing, self._to_skip = self._to_skip + 1, 0
+                raise ValueError(
+                    f"This DataLoader cannot resume: {type(self._batching.dataset).__name__} ends "
+                    f"{missing} batches before the state. It must give the same samples every time."
+                )
+        if not (samples := self._take()):
+            raise StopIteration
+        try:
+            return self._batching.collate(samples if self._batching.size else samples[0])
+        except StopIteration as error:
+            raise not_the_end("collate_fn") from error
+
+    def open(self) -> Any:
+        """The dataset's iterator, at the `state` if there is one."""
+        if self._samples is None:
+            try:
+                self._samples = self._open(self._batching.dataset, self._state)
+            except StopIteration as error:
+                raise not_the_end("The dataset's __iter__") from error
+        return self._samples
+
+    def get_state(self) -> State | None:
+        """The dataset's own position, if it has one."""
+        dataset = self._batching.dataset
+        if self._to_skip:
+            return None
+        if isinstance(dataset, Resumable):
+            state: State = self.open().get_state()
+            return state
+        if self._samples is None or not self._batching.asks_state_dict:
+            return self._state
+        parts = {"dataset": dataset, "iterator": None if self._samples is dataset else self._samples}
+        found = {name: part.state_dict() for name, part in parts.items() if _has_state_dict(part)}
+        # A dataset that has ended may already describe its next pass.
+        return copy.deepcopy(found) | {"ended": self._ended} if found else None
+
+    def close(self) -> None:
+        if self._samples is not self._batching.dataset:  # its own iterator is not ours to close
+            close_iterator(self._samples)
+
+    def _open(self, dataset: Any, state: State | None) -> Any:
+        if state is None:
+            return iter(dataset)
+        if isinstance(dataset, Resumable):
+            resumed = iter(dataset)
+            resumed.set_state(state)
+            return resumed
+        self._ended = state["ended"]
+        if "dataset" in state and not self._ended:
+            dataset.load_state_dict(copy.deepcopy(state["dataset"]))
+        samples = iter(dataset)
+        if "iterator" in state and not self._ended:
+            samples.load_state_dict(copy.deepcopy(state["iterator"]))
+        return samples
+
+    def _take(self) -> list[Any]:
+        source, size = self.open(), self._batching.size or 1
+        if self._ended:  # an iterator need not stay exhausted
+            return []
+        samples = list(islice(source, size))
+        self._ended = len(samples) < size
+        return [] if self._ended and self._batching.drop_last else samples
+
+
+def _has_state_dict(value: object) -> bool:
+    return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
