@@ -46,8 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser(
         "check",
         help="list what a project uses and feedline lacks",
-        description="List the unsupported Paddle names and ops, and the names that NumPy has "
-        "removed, without running anything. Exits with 1 if there are any.",
+        description="List the unsupported Paddle names and ops, and the names that libraries have "
+        "removed, without running anything. Exits with 1 if any of them is sure to stop a run.",
     )
     check.add_argument(
         "paths", nargs="+", metavar="PATH", help="a script, notebook, saved model or folder"

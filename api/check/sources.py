@@ -1,4 +1,4 @@
-"""Checks Python source, in whatever state it is in."""
+"""Reads Python source, in whatever state it is in."""
 
 import ast
 import json
@@ -7,10 +7,12 @@ import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from feedline.check.finding import Finding
-from feedline.check.support import problems
-from feedline.check.uses import find_uses
+from feedline.check.uses import outline
+
+REFUSED = "not valid Python 3"
 
 _STRING_OR_COMMENT = re.compile(
     r"""#.*|('''|\"\"\")(?:\\[\s\S]|[^\\])*?\1|(['"])(?:\\[\s\S]|[^\\\n])*?\2"""
@@ -24,11 +26,28 @@ _IPYTHON = re.compile(
 )
 
 
-def check_script(path: Path, content: bytes) -> list[Finding]:
-    return _check(content, lambda line: f"{path}:{line}")
+class Source(NamedTuple):
+    tree: ast.Module  # if the file does not parse, only its imports and dotted names
+    place: Callable[[int], str]  # of a line of the tree
+    error: Finding | None = None
 
 
-def check_notebook(path: Path, content: bytes) -> list[Finding]:
+def read_source(path: Path) -> Source:
+    """Read a script or a notebook."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        return _empty(Finding(str(path), "unreadable file", f"cannot be read: {error.strerror}"))
+    if path.suffix.lower() == ".ipynb":
+        return _notebook(path, content)
+    return _source(content, lambda line: f"{path}:{line}")
+
+
+def _empty(error: Finding) -> Source:
+    return Source(ast.Module([], []), str, error)
+
+
+def _notebook(path: Path, content: bytes) -> Source:
     try:
         lines = [
             (f"{path}: cell {index}, line {number}", line)
@@ -37,9 +56,9 @@ def check_notebook(path: Path, content: bytes) -> list[Finding]:
             for number, line in enumerate(_python_lines("".join(cell["source"])), 1)
         ]
     except (ValueError, LookupError, TypeError):
-        return [Finding(str(path), "damaged notebook", "not a valid Jupyter notebook")]
+        return _empty(Finding(str(path), "damaged notebook", "not a valid Jupyter notebook"))
     source = "\n".join(text for _, text in lines)
-    return _check(source, lambda line: lines[min(line, len(lines)) - 1][0])
+    return _source(source, lambda line: lines[min(line, len(lines)) - 1][0])
 
 
 def _python_lines(cell: str) -> list[str]:
@@ -51,17 +70,15 @@ def _python_lines(cell: str) -> list[str]:
     return text.split("\n")
 
 
-def _check(source: str | bytes, place: Callable[[int], str]) -> list[Finding]:
-    findings = []
+def _source(text: str | bytes, place: Callable[[int], str]) -> Source:
     try:
-        uses = find_uses(_parse(source))
+        tree = _parse(text)
+        outline(tree, is_main=True)  # some code parses, and is yet too deep to follow
+        return Source(tree, place)
     except (SyntaxError, ValueError, RecursionError) as error:
         line = max(getattr(error, "lineno", None) or 1, 1)
-        findings.append(Finding(place(line), "not valid Python 3", _explain(error)))
-        uses = find_uses(_parse(_salvage(source)))
-    for line, subject, message in sorted({found for use in uses for found in problems(use)}):
-        findings.append(Finding(place(line), subject, message))
-    return findings
+        finding = Finding(place(line), REFUSED, _explain(error))
+        return Source(_parse(_salvage(text)), place, finding)
 
 
 def _parse(source: str | bytes) -> ast.Module:

@@ -1,29 +1,61 @@
-"""Finds the imported names that a module uses, following its aliases through its scopes."""
+"""Finds the names that a module uses, following its aliases through its scopes.
+
+A name is dotted, and "()" in it stands for a call's result. It begins with an imported module,
+with `@` for a function or class of this module, or with `?` for an object of unknown type.
+"""
 
 import ast
 import builtins
+import enum
+import re
 from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+
+from feedline.check import conditions
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_PYTHON_2 = {"basestring", "execfile", "long", "raw_input", "reload", "unichr", "unicode", "xrange"}
+
+
+class Kind(enum.Enum):
+    IMPORT = enum.auto()
+    CALL = enum.auto()  # also what is as good as called: a base class, a decorator, a callback
+    MENTION = enum.auto()
 
 
 class Use(NamedTuple):
     line: int
-    names: tuple[str, ...]  # its full dotted name; after `import *`, each that it could have
+    names: tuple[str, ...]  # its full name; after `import *`, each that it could have
+    kind: Kind
+    owner: str  # the function or class whose use reaches it; "" for the module itself
+    certain: bool  # to be reached whenever its owner is
     call: ast.Call | None = None
 
 
-def find_uses(module: ast.Module) -> list[Use]:
-    finder = _Finder(module)
-    finder.visit(module)
+class Binding(NamedTuple):
+    names: tuple[str, ...] = ()  # () for a value that only running could tell
+    certain: bool = True  # False if a branch decides
+
+
+class Outline(NamedTuple):
+    uses: list[Use]
+    bindings: dict[str, Binding]  # the module's globals
+    starred: list[str]
+    members: dict[str, list[str]]  # each class's methods
+
+
+def outline(module: ast.Module, is_main: bool) -> Outline:
+    finder = _Finder(module, is_main)
+    finder.visit_block(module.body)
+    bindings = finder.scope.maps[0]
     # A function's body sees the names around it as they are when it is called, at the end.
-    for function, enclosing in finder.functions:
-        finder.scope = enclosing.new_child(dict.fromkeys(_bound_in(function), ()))
-        for node in function.body if isinstance(function.body, list) else [function.body]:
-            finder.visit(node)
-    return finder.uses
+    for finder.owner, function, enclosing in finder.functions:  # noqa: B020
+        finder.scope = enclosing.new_child(dict.fromkeys(_bound_in(function), Binding()))
+        finder.visit_block(function.body if isinstance(function.body, list) else [function.body])
+    return Outline(finder.uses, dict(bindings), finder.starred, finder.members)
 
 
 def _bound_in(scope: ast.AST) -> set[str]:
@@ -42,46 +74,90 @@ def _bound_in(scope: ast.AST) -> set[str]:
 
 
 class _Finder(ast.NodeVisitor):
-    def __init__(self, module: ast.Module) -> None:
+    def __init__(self, module: ast.Module, is_main: bool) -> None:
         self.uses: list[Use] = []
-        self.scope: ChainMap[str, tuple[str, ...]] = ChainMap()  # () for the module's own objects
-        self.functions: list[tuple[_Function, ChainMap[str, tuple[str, ...]]]] = []
+        self.scope: ChainMap[str, Binding] = ChainMap()
+        self.functions: list[tuple[str, _Function, ChainMap[str, Binding]]] = []
+        self.members: dict[str, list[str]] = {}
         self.starred: list[str] = []
-        self.defined = _bound_in(module) | set(dir(builtins)) | {"__file__", "xrange", "unicode"}
+        self.owner = self._class = ""
+        self._is_main, self._certain, self._in_branch = is_main, True, False
+        self._defined = _bound_in(module) | set(dir(builtins)) | {"__file__"}
+
+    def visit_block(self, nodes: Iterable[ast.AST], certain: bool = True) -> None:
+        before = self._certain
+        self._certain &= certain
+        for node in nodes:
+            self.visit(node)
+            if isinstance(node, ast.stmt) and conditions.may_skip_the_rest(node):
+                self._certain = False
+        self._certain = before
+
+    def visit_If(self, node: ast.If | ast.IfExp) -> None:
+        self.visit(node.test)
+        known = conditions.outcome(node.test, self._is_main)
+        for taken, branch in ((True, node.body), (False, node.orelse)):
+            if known in (None, taken):
+                with self._branch(known is None):
+                    self.visit_block(
+                        branch if isinstance(branch, list) else [branch], known is not None
+                    )
+
+    visit_IfExp = visit_If
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> None:
+        self.visit(node.values[0])
+        self.visit_block(node.values[1:], certain=False)
+
+    def visit_Try(self, node: ast.Try) -> None:
+        self.visit_block(node.body + node.orelse, not conditions.catches_missing_names(node))
+        self.visit_block(node.handlers, certain=False)
+        self.visit_block(node.finalbody)
+
+    def visit_match_case(self, node: ast.match_case) -> None:
+        with self._branch(True):
+            self.visit_block(node.body, certain=False)
+
+    def visit_For(self, node: ast.For | ast.While | ast.With) -> None:
+        parts = list(ast.iter_child_nodes(node))
+        self.visit_block(part for part in parts if not isinstance(part, ast.stmt))
+        self.visit_block(part for part in parts if isinstance(part, ast.stmt))
+
+    visit_While = visit_With = visit_For
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
-            self.uses.append(Use(alias.lineno, (alias.name,)))
+            self._use(alias, Binding((alias.name,)), Kind.IMPORT)
             root = alias.name.partition(".")[0]
-            self.scope[alias.asname or root] = (alias.name if alias.asname else root,)
+            self._bind(alias.asname or root, Binding((alias.name if alias.asname else root,)))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = "." * node.level + (node.module or "")
+        prefix = "." * node.level + (f"{node.module}." if node.module else "")
         for alias in node.names:
+            self._use(alias, binding := Binding((prefix + alias.name,)), Kind.IMPORT)
             if alias.name == "*":
-                self.uses.append(Use(alias.lineno, (module,)))
-                self.starred.append(module)
+                self.starred.append(prefix)
             else:
-                names = self.scope[alias.asname or alias.name] = (f"{module}.{alias.name}",)
-                self.uses.append(Use(alias.lineno, names))
+                self._bind(alias.asname or alias.name, binding)
 
     def visit_Assign(self, node: ast.Assign) -> None:
         self.visit(node.value)
         if isinstance(node.value, ast.Constant) and node.value.value is None:
             return  # as in `except ImportError: fluid = None`
-        names = self._names(node.value)
+        binding = self._binding(node.value)
         for target in node.targets:
             self.visit(target)
             if isinstance(target, ast.Name):
-                self.scope[target.id] = names
+                self._bind(target.id, binding)
 
     def visit_Call(self, node: ast.Call) -> None:
-        if names := self._names(node.func):
-            self.uses.append(Use(node.func.lineno, names, node))
-        else:
-            self.visit(node.func)
-        for argument in [*node.args, *node.keywords]:
-            self.visit(argument)
+        self._visit_named(node.func, Kind.CALL, node)
+        for argument in [*node.args, *(keyword.value for keyword in node.keywords)]:
+            self._visit_handed_on(argument)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        if node.value is not None:
+            self._visit_handed_on(node.value)
 
     def visit_BinOp(self, node: ast.BinOp) -> None:
         operand: ast.expr = node
@@ -91,48 +167,109 @@ class _Finder(ast.NodeVisitor):
         self.visit(operand)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
-        if isinstance(node.ctx, ast.Load) and (names := self._names(node)):
-            self.uses.append(Use(node.lineno, names))
+        if isinstance(node.ctx, ast.Load):
+            self._visit_named(node, Kind.MENTION)
         else:
             self.visit(node.value)
 
     def visit_Name(self, node: ast.Name) -> None:
-        if not isinstance(node.ctx, ast.Load):
-            self.scope[node.id] = ()
-        elif names := self._names(node):
-            self.uses.append(Use(node.lineno, names))
+        if isinstance(node.ctx, ast.Load):
+            self._visit_named(node, Kind.MENTION)
+        else:
+            self.scope[node.id] = Binding()
 
     def visit_FunctionDef(self, node: _Function) -> None:
-        for part in [*getattr(node, "decorator_list", ()), node.args]:
-            self.visit(part)
-        self.functions.append((node, self.scope))
+        for decorator in getattr(node, "decorator_list", ()):
+            self._visit_named(decorator, Kind.CALL)
+        self.visit(node.args)
+        own_name = getattr(node, "name", "lambda")
+        name = self._qualified(own_name, node)
+        self.functions.append((name, node, self.scope))
+        if self._class:
+            self.members[self._class].append(own_name)
         if not isinstance(node, ast.Lambda):
-            self.scope[node.name] = ()
+            self._bind(own_name, Binding((f"@{name}",)))
 
     visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
-        outer, first_method = self.scope, len(self.functions)
-        self.scope = outer.new_child()
-        self.generic_visit(node)
+        name, first_method = self._qualified(node.name, node), len(self.functions)
+        outer, owner, outer_class = self.scope, self.owner, self._class
+        for base in node.bases:
+            self.visit(base)
+            self.owner = name  # making an instance uses the base
+            self._use(base, self._binding(base), Kind.CALL)
+            self.owner = owner
+        self.scope, self._class, self.members[name] = outer.new_child(), name, []
+        self.visit_block([*node.decorator_list, *node.body])
         # Methods do not see their class's names: a method `layers` leaves the module alone.
-        self.functions[first_method:] = [(f, outer) for f, _ in self.functions[first_method:]]
-        self.scope = outer
-        self.scope[node.name] = ()
+        self.functions[first_method:] = [(n, f, outer) for n, f, _ in self.functions[first_method:]]
+        self.scope, self._class = outer, outer_class
+        self._bind(node.name, Binding((f"@{name}",)))
 
     def visit_ListComp(self, node: _Comprehension) -> None:
         outer = self.scope
-        self.scope = outer.new_child(dict.fromkeys(_bound_in(node), ()))
+        self.scope = outer.new_child(dict.fromkeys(_bound_in(node), Binding()))
         self.generic_visit(node)
         self.scope = outer
 
     visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
 
-    def _names(self, node: ast.expr) -> tuple[str, ...]:
-        if isinstance(node, ast.Attribute):
-            return tuple(f"{name}.{node.attr}" for name in self._names(node.value))
+    def _visit_handed_on(self, node: ast.expr) -> None:
+        """A function that is passed or returned, such as a reader, is there to be called."""
+        self.visit(node)
+        if isinstance(node, ast.Lambda):
+            self._use(node, Binding((f"@{self._qualified('lambda', node)}",)), Kind.CALL)
+        elif isinstance(node, ast.Name) and re.fullmatch(
+            r"@[^(]*", "".join(self._binding(node).names)
+        ):
+            self._use(node, self._binding(node), Kind.CALL)
+
+    def _visit_named(self, node: ast.expr, kind: Kind, call: ast.Call | None = None) -> None:
+        binding = self._binding(node)
+        self._use(node, binding, kind, call)
+        if isinstance(node, ast.Attribute) and kind is Kind.CALL:
+            is_object = not binding.names or "()" in binding.names[0]
+            if is_object:
+                self._use(node, Binding((f"?.{node.attr}",)), kind)
+        while isinstance(node, ast.Attribute):
+            node = node.value
         if not isinstance(node, ast.Name):
-            return ()
-        if node.id in self.scope or node.id in self.defined:
-            return self.scope.get(node.id, ())
-        return tuple(f"{module}.{node.id}" for module in self.starred)
+            self.visit(node)
+
+    def _use(
+        self, node: ast.expr | ast.alias, binding: Binding, kind: Kind, call: ast.Call | None = None
+    ) -> None:
+        if binding.names:
+            certain = self._certain and binding.certain
+            self.uses.append(Use(node.lineno, binding.names, kind, self.owner, certain, call))
+
+    def _bind(self, name: str, binding: Binding) -> None:
+        self.scope[name] = binding._replace(certain=binding.certain and not self._in_branch)
+
+    def _binding(self, node: ast.expr) -> Binding:
+        if isinstance(node, ast.Attribute | ast.Call):
+            inner, suffix = (
+                (node.func, "()") if isinstance(node, ast.Call) else (node.value, f".{node.attr}")
+            )
+            names, certain = self._binding(inner)
+            return Binding(tuple(name + suffix for name in names), certain)
+        if not isinstance(node, ast.Name):
+            return Binding()
+        if node.id in self.scope or node.id in self._defined:
+            return self.scope.get(node.id, Binding())
+        if node.id in _PYTHON_2 and not self.starred:
+            return Binding((f"builtins.{node.id}",))
+        return Binding(tuple(prefix + node.id for prefix in self.starred))
+
+    def _qualified(self, name: str, node: ast.stmt | ast.expr) -> str:
+        if self._class:
+            return f"{self._class}/{name}"
+        return f"{name}:{node.lineno}"
+
+    @contextmanager
+    def _branch(self, is_open: bool) -> Iterator[None]:
+        before = self._in_branch
+        self._in_branch |= is_open
+        yield
+        self._in_branch = before

@@ -9,8 +9,11 @@ from feedline import cli
 from feedline.check import check_file, table
 from feedline.program.formats import operators, schema
 
-SCRIPT = "import paddle.fluid as fluid\n# 训练\nfluid.layers.fc(x, 1)\nfluid.layers.yolo_box(x)\n"
-YOLO = "paddle.fluid.layers.yolo_box"
+SCRIPT = (
+    "import paddle.fluid as fluid\n# 训练\nfluid.layers.fc(x, 1)\n"
+    "fluid.layers.generate_proposals(x)\n"
+)
+LACKING = "paddle.fluid.layers.generate_proposals"
 
 
 @pytest.fixture
@@ -30,24 +33,24 @@ def found(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "source",
     [
-        "import paddle.fluid; paddle.fluid.layers.yolo_box(x)",
-        "from paddle import fluid as F; L = F.layers; f = L.yolo_box",
-        "from feedline import Pipeline, fluid; fluid.layers.yolo_box(Pipeline.range(1))",
-        "from paddle.fluid.layers import fc, yolo_box as box",
-        "from paddle.fluid.layers import *; print(fc(yolo_box()))",
-        "f = lambda x: L.yolo_box(x).shape; import paddle.fluid.layers as L",
-        "import paddle.fluid as fluid; print(f'{fluid.layers.yolo_box}')",
+        "import paddle.fluid; paddle.fluid.layers.generate_proposals(x)",
+        "from paddle import fluid as F; L = F.layers; f = L.generate_proposals",
+        "from feedline import Pipeline, fluid; fluid.layers.generate_proposals(Pipeline.range(1))",
+        "from paddle.fluid.layers import fc, generate_proposals as box",
+        "from paddle.fluid.layers import *; print(fc(generate_proposals()))",
+        "f = lambda x: L.generate_proposals(x).shape; import paddle.fluid.layers as L",
+        "import paddle.fluid as fluid; print(f'{fluid.layers.generate_proposals}')",
     ],
 )
 def test_aliases_are_followed(found, source):
-    assert found(source) == [("1", YOLO)]
+    assert found(source) == [("1", LACKING)]
 
 
 def test_names_that_only_look_like_paddles_are_left_alone(found):
     source = """
         from paddle.fluid import layers
         from . import paddle
-        from mine import *
+        from os import *
         from paddle.fluid.io import *
 
         def depth(layers):
@@ -56,13 +59,13 @@ def test_names_that_only_look_like_paddles_are_left_alone(found):
         class Net:
             def layers(self):
                 layers = []
-                layers.append("fluid.layers.yolo_box")  # layers.yolo_box
+                layers.append("fluid.layers.generate_proposals")  # layers.generate_proposals
                 return [layers.size for layers in self.layers.all], paddle.boat, helper()
 
             def box(self):
-                return layers.yolo_box
+                return layers.generate_proposals
     """
-    assert found(source) == [("16", YOLO)]
+    assert found(source) == [("16", LACKING)]
 
 
 def test_modules_methods_arguments_and_activations_are_checked(found):
@@ -99,7 +102,7 @@ def test_names_that_numpy_removed_are_listed(found):
     ids=["BOM", "CRLF", "CR", "GBK"],
 )
 def test_source_is_read_as_python_reads_it(found, content):
-    assert found(content) == [("4", YOLO)]
+    assert found(content) == [("4", LACKING)]
 
 
 @pytest.mark.parametrize(
@@ -108,22 +111,22 @@ def test_source_is_read_as_python_reads_it(found, content):
         f"{SCRIPT}print 'fluid.in_a_string', 0777\n".encode(),
         f"{SCRIPT}name = '训练'\n".encode("gbk"),
         SCRIPT.encode("utf-16"),
-        b"from paddle.fluid import (io,\n    layers)\nexec ''\nif layers.yolo_box <> 1:\n",
+        b"from paddle.fluid import (io,\n layers)\nexec ''\nif layers.generate_proposals <> 1:\n",
     ],
     ids=["Python 2", "undeclared GBK", "UTF-16", "continued import"],
 )
 def test_source_that_python_refuses_is_reported_and_still_searched(found, content):
     refusal, *rest = found(content)
-    assert (refusal[1], rest) == ("not valid Python 3", [("4", YOLO)])
+    assert (refusal[1], rest) == ("not valid Python 3", [("4", LACKING)])
 
 
 def test_a_notebook_is_checked_across_its_cells(found):
     cells = [
         {"cell_type": "code", "source": ["!ls\n", "import paddle.fluid as fluid"]},
         {"cell_type": "markdown", "source": ["fluid.prose"]},
-        {"cell_type": "code", "source": "%time 1\nfluid.layers.yolo_box()"},
+        {"cell_type": "code", "source": "%time 1\nfluid.layers.generate_proposals()"},
     ]
-    assert found(json.dumps({"cells": cells}), "train.ipynb") == [(" cell 3, line 2", YOLO)]
+    assert found(json.dumps({"cells": cells}), "train.ipynb") == [(" cell 3, line 2", LACKING)]
 
 
 @pytest.mark.parametrize(
@@ -131,19 +134,21 @@ def test_a_notebook_is_checked_across_its_cells(found):
 )
 def test_what_only_ipython_understands_is_passed_over(found, ipython):
     cells = [{"cell_type": "code", "source": source} for source in (ipython, f"%%time\n{SCRIPT}")]
-    assert found(json.dumps({"cells": cells}), "train.ipynb") == [(" cell 2, line 5", YOLO)]
+    assert found(json.dumps({"cells": cells}), "train.ipynb") == [(" cell 2, line 5", LACKING)]
 
 
 def test_a_very_long_expression_is_valid(found):
-    assert found(f"{SCRIPT}text = {' + '.join('a' * 800)}\n") == [("4", YOLO)]
+    assert found(f"{SCRIPT}text = {' + '.join('a' * 800)}\n") == [("4", LACKING)]
 
 
 def test_a_models_ops_are_listed_with_the_lines_that_made_them(found):
     stack = ['File "lib/paddle/fluid/layers/nn.py", line 9, in f', 'File "net.py", line 4, in g']
     made_at = operators.encode_attribute("op_callstack", "strings", stack)
-    ops = [operators.encode(name, {}, {}, [made_at]) for name in ("feed", "relu", "yolo_box")]
+    ops = [
+        operators.encode(name, {}, {}, [made_at]) for name in ("feed", "relu", "generate_proposals")
+    ]
     content = schema.message("ProgramDesc", blocks=[{"ops": ops}]).SerializeToString()
-    assert found(content, "any_name") == [(" op 3", "op yolo_box")]
+    assert found(content, "any_name") == [(" op 3", "op generate_proposals")]
     assert str(*check_file(Path("any_name"))).endswith("(made at net.py:4)")
     assert found(content[:-3], "__model__") == [("__model__", "damaged model")]
 
@@ -155,10 +160,10 @@ def test_a_project_is_checked_without_being_run(tmp_path, capsys):
     (tmp_path / "env/pyvenv.cfg").touch()
     assert cli.main(["check", str(tmp_path)]) == 1
     assert capsys.readouterr().out.splitlines() == [
-        f"{tmp_path / 'nets/box.py'}:5: {YOLO} is not supported",
+        f"{tmp_path / 'nets/box.py'}:5: {LACKING} is not supported",
         "",
         "Checked 1 file: 1 place to change.",
-        f"     1  {YOLO}",
+        f"     1  {LACKING}",
     ]
 
 
