@@ -210,8 +210,8 @@ class ProcessPool(Pool):
             return codec.encode(value, sharing)
         except Exception as error:
             raise WorkerError(
-                f"{self.name} cannot send {what} to a worker process: {error}. Create thread locks, "
-                "open files and connections inside the worker, or do this work on a thread."
+                f"{self.name} cannot send {what} to a worker process: {error}. Create threading's "
+                "locks, open files and connections inside the worker, or use a thread."
             ) from error
 
     def _store(self, parts: list[memoryview]) -> tuple[int, list[segments.Span]] | None:
