@@ -8,6 +8,10 @@ from feedline.program.ops.draws import SeededDraws
 _MODES = "downgrade_in_infer", "upscale_in_train"
 
 
+def _seeded_mask(seed: int, probability: float, size: int) -> Array:
+    return SeededDraws(seed).random(size) >= probability
+
+
 class Dropout(Op, type="dropout", outputs="Out Mask"):
     dropout_prob: float = 0.5
     is_test: bool = False
@@ -27,8 +31,8 @@ class Dropout(Op, type="dropout", outputs="Out Mask"):
         if self.is_test:
             kept = ctx.xp.ones(x.shape, bool)
         elif self.fix_seed:
-            draws = SeededDraws(self.seed).random(x.size).reshape(x.shape)
-            kept = ctx.machine.constant(draws >= self.dropout_prob)
+            mask = ctx.machine.derive(_seeded_mask, self.seed, self.dropout_prob, x.size)
+            kept = ctx.machine.constant(mask).reshape(x.shape)
         else:
             kept = ctx.machine.uniform(x.shape) >= self.dropout_prob
         ctx.saved = kept

@@ -93,7 +93,7 @@ class Multiply(Elementwise, type="elementwise_mul"):
 
 def _quotient(ctx: Context, x: Array, y: Array) -> Array:
     """Division as in C++, where a quotient of integers is rounded towards zero."""
-    return x / y if x.dtype.kind == "f" else (x - ctx.xp.fmod(x, y)) // y
+    return x / y if x.dtype.kind == "f" else x // y + ((x % y != 0) & ((x < 0) != (y < 0)))
 
 
 class Divide(Elementwise, type="elementwise_div"):
@@ -118,7 +118,16 @@ class FloorDivide(Broadcasting, type="elementwise_floordiv"):
 
 class Modulo(Broadcasting, type="elementwise_mod"):
     def apply(self, ctx: Context, x: Array, y: Array) -> Array:
-        return x % y if x.dtype.kind == "f" else ctx.xp.fmod(x, y)  # integers keep the sign of x
+        """Integers keep the sign of x, and floats take that of y.
+
+        CuPy is exact only in `%` of integers and `fmod` of floats, so each is made of those.
+        """
+        xp = ctx.xp
+        if x.dtype.kind != "f":
+            rest = x % y
+            return xp.where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
+        rest = xp.fmod(x, y)
+        return xp.where((rest != 0) & ((x < 0) != (y < 0)), rest + y, rest)
 
 
 class Power(Elementwise, type="elementwise_pow"):

@@ -196,7 +196,7 @@ class Gather(Op, type="gather", inputs="X Index"):
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, index: Array) -> Array:
         xp, rows = ctx.xp, index.reshape(-1)
         if self.overwrite:
-            turns = ctx.machine.constant(np.arange(rows.size, dtype="int32"))
+            turns = xp.arange(rows.size, dtype="int32")
             last = xp.zeros(x.shape[0], "int32")
             xp.maximum.at(last, rows, turns)
             dy = dy * (last.take(rows) == turns).reshape(-1, *[1] * (x.ndim - 1))
@@ -228,12 +228,13 @@ class TopK(Op, type="top_k", inputs="X K?", outputs="Out Indices"):
             indices = x.argmax(-1).reshape(*x.shape[:-1], 1)
         else:
             indices = ctx.xp.argsort(-x, -1, kind="stable")[..., :k]
-        starts = np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
-        ctx.saved = indices + ctx.machine.constant(starts)
-        return x.reshape(-1).take(ctx.saved), indices
+        ctx.saved = indices
+        return ctx.xp.take_along_axis(x, indices, -1), indices
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, k: Array) -> Array:
-        return sum_rows(ctx.xp, x.size, ctx.saved, dy.reshape(-1)).reshape(x.shape)
+        dx = ctx.xp.zeros(x.shape, x.dtype)
+        ctx.xp.put_along_axis(dx, ctx.saved, dy, -1)
+        return dx
 
 
 class ArgMax(Op, type="arg_max"):

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from feedline.program.ops.base import (
     Array,
@@ -22,7 +21,6 @@ from feedline.program.ops.shapes import shape_record
 
 IGNORE = -100
 _HUGE = 1e20  # Paddle's loss for a probability of zero
-_MAX_TABLE = 4096  # labels up to which a table of weights beats comparing
 
 
 def _one_per_sample(shape: Shape, axis: int) -> Shape:
@@ -51,36 +49,25 @@ def _class_loss(x: Spec, label: Spec, soft: bool, axis: int = -1) -> Spec:
 
 
 class _Picked:
-    """The element of each sample that its label names, found in the flattened array.
+    """The element of each sample that its label names."""
 
-    With small batches the number of array calls sets the pace, so nothing is computed unasked.
-    """
+    def __init__(self, shape: Shape, label: Array, axis: int, ignore: int) -> None:
+        self.shape, self.label, self.ignore = _one_per_sample(shape, axis), label, ignore
+        self.axis, self.classes = axis % len(shape), shape[axis]
 
-    def __init__(self, ctx: Context, shape: Shape, label: Array, axis: int, ignore: int) -> None:
-        axis %= len(shape)
-        self.xp, self.machine, self.label, self.ignore = ctx.xp, ctx.machine, label, ignore
-        self.classes, stride = shape[axis], math.prod(shape[axis + 1 :])
-        rows = np.arange(math.prod(shape[:axis]))[:, None] * (self.classes * stride)
-        starts = ctx.machine.constant((rows + np.arange(stride)).reshape(label.shape))
-        if not 0 <= ignore < self.classes:  # the only label that may be no class: any will do
-            label = self.xp.maximum(label, 0) if ignore < 0 else label % self.classes
-        self.positions = starts + (label if stride == 1 else label * stride)
+    def of(self, xp: Any, x: Array) -> Array:
+        label = self.label.reshape(self.shape)
+        if not 0 <= self.ignore < self.classes:  # the only label that may be no class: any will do
+            label = xp.maximum(label, 0) if self.ignore < 0 else xp.minimum(label, self.classes - 1)
+        return xp.take_along_axis(x, label, self.axis).reshape(self.label.shape)
 
-    def of(self, x: Array) -> Array:
-        return x.reshape(-1).take(self.positions)
+    def counted(self, values: Array) -> Array:
+        """`values`, but zero where the label is ignored."""
+        return values * (self.label != self.ignore)
 
-    def weighted(self, values: Array, weight: float) -> Array:
-        """`values` times `weight`, but zero where the label is ignored."""
-        if abs(self.ignore) > _MAX_TABLE or self.classes > _MAX_TABLE:
-            return values * weight * (self.label != self.ignore)
-        table = np.full(self.classes + abs(self.ignore), weight, values.dtype)
-        table[self.ignore] = 0
-        return values * self.machine.constant(table).take(self.label)
-
-    def scattered(self, values: Array, like: Array) -> Array:
-        flat = self.xp.zeros(like.size, like.dtype)
-        flat[self.positions] = values
-        return flat.reshape(like.shape)
+    def scattered(self, xp: Any, values: Array) -> Array:
+        classes = xp.arange(self.classes).reshape(-1, *[1] * (len(self.shape) - 1 - self.axis))
+        return xp.where(self.label.reshape(self.shape) == classes, values.reshape(self.shape), 0)
 
 
 class CrossEntropy(Op, type="cross_entropy", inputs="X Label", outputs="Y"):
@@ -99,7 +86,7 @@ class CrossEntropy(Op, type="cross_entropy", inputs="X Label", outputs="Y"):
         return _hard_cross_entropy(ctx, x, label, self.ignore_index)[0]
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, label: Array) -> Array:
-        return -dy * label / x if self.soft_label else _hard_cross_entropy_grad(ctx, dy, x)
+        return -dy * label / x if self.soft_label else _hard_cross_entropy_grad(ctx, dy)
 
     def grad_slots(self) -> Sequence[int]:
         return (0,)
@@ -119,22 +106,22 @@ class HardCrossEntropy(Op, type="cross_entropy2", inputs="X Label", outputs="Y M
         return _hard_cross_entropy(ctx, x, label, self.ignore_index)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, label: Array) -> Array:
-        return _hard_cross_entropy_grad(ctx, dy, x)
+        return _hard_cross_entropy_grad(ctx, dy)
 
     def index_range(self, x: Spec, label: Spec) -> IndexRange:
         return IndexRange(1, x.shape[-1], self.ignore_index)
 
 
 def _hard_cross_entropy(ctx: Context, x: Array, label: Array, ignore: int) -> tuple[Array, Array]:
-    picked = _Picked(ctx, x.shape, label, -1, ignore)
-    matched = picked.of(x)
+    picked = _Picked(x.shape, label, -1, ignore)
+    matched = picked.of(ctx.xp, x)
     ctx.saved = picked, matched
-    return picked.weighted(ctx.xp.maximum(ctx.xp.log(matched), -_HUGE), -1), matched
+    return picked.counted(-ctx.xp.maximum(ctx.xp.log(matched), -_HUGE)), matched
 
 
-def _hard_cross_entropy_grad(ctx: Context, dy: Array, x: Array) -> Array:
+def _hard_cross_entropy_grad(ctx: Context, dy: Array) -> Array:
     picked, matched = ctx.saved
-    return picked.scattered(ctx.xp.where(picked.label == picked.ignore, 0, -dy / matched), x)
+    return picked.scattered(ctx.xp, ctx.xp.where(picked.label == picked.ignore, 0, -dy / matched))
 
 
 class SoftmaxWithCrossEntropy(
@@ -157,9 +144,9 @@ class SoftmaxWithCrossEntropy(
         if self.soft_label:
             ctx.saved = softmax, None
             return (label * (xp.log(total) - shifted)).sum(self.axis, keepdims=True), softmax
-        picked = _Picked(ctx, logits.shape, label, self.axis, self.ignore_index)
+        picked = _Picked(logits.shape, label, self.axis, self.ignore_index)
         ctx.saved = softmax, picked
-        return picked.weighted(xp.log(total).reshape(label.shape) - picked.of(shifted), 1), softmax
+        return picked.counted(xp.log(total).reshape(label.shape) - picked.of(xp, shifted)), softmax
 
     def grad(self, ctx: Context, dy: Array, y: Array, logits: Array, label: Array) -> Array:
         softmax, picked = ctx.saved
@@ -167,9 +154,9 @@ class SoftmaxWithCrossEntropy(
             return dy * (softmax - label)  # Paddle takes each row of labels to sum to one
         # In Paddle a class that is ignored has no loss, yet it keeps its gradient.
         if not 0 <= self.ignore_index < picked.classes:
-            dy = picked.weighted(dy, 1)
+            dy = picked.counted(dy)
         spread = softmax * dy.reshape(_one_per_sample(logits.shape, self.axis))
-        return spread - picked.scattered(dy, logits)
+        return spread - picked.scattered(ctx.xp, dy)
 
     def grad_slots(self) -> Sequence[int]:
         return (0,)

@@ -39,7 +39,7 @@ class Accuracy(Op, type="accuracy", inputs="Out Indices Label", outputs="Accurac
         return (
             correct.astype("float32") / max(total, 1),
             correct.astype("int32"),
-            ctx.machine.constant(np.array([total], "int32")),
+            ctx.xp.full(1, total, "int32"),
         )
 
 

@@ -48,7 +48,13 @@ class SparseRows:
         self.rows, self.values, self.height = rows, values, height
 
     def dense(self, xp: Any) -> Array:
-        return sum_rows(xp, self.height, self.rows, self.values)
+        count = self.rows.size
+        if xp is np or 2 * count > self.height:
+            return sum_rows(xp, self.height, self.rows, self.values)
+        # As a gather from the few totals, it fuses into its use and never reaches memory.
+        places = xp.full(self.height, count, "int32")
+        places[self.rows] = xp.arange(count, dtype="int32")
+        return sum_rows(xp, count + 1, places.take(self.rows), self.values).take(places, 0)
 
     def merged(self, xp: Any) -> "SparseRows":
         """The same gradient, in which one entry of each row holds its total and any others zero."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.program.ops.base import Array, Context, Op, Spec, agree
 from feedline.program.ops.math import same_dtype
-from feedline.program.ops.sparse import SparseRows, row_blocks
+from feedline.program.ops.sparse import SparseRows, add_rows, row_blocks
 
 
 class Update(Op):
@@ -35,11 +35,10 @@ class Update(Op):
         xp, rate = ctx.xp, rate.astype(tables[0].dtype, copy=False)
         if isinstance(grad, SparseRows) and self.skips_unused_rows:
             rows, totals = grad.totals(xp)
-            for part in row_blocks(xp, totals):
-                used = [table.take(rows[part], 0) for table in tables]
-                self.update(xp, totals[part], rate, *used)
-                for table, updated in zip(tables, used, strict=True):
-                    table[rows[part]] = updated  # a repeated row is written with the same values
+            used = [table.take(rows, 0) for table in tables]
+            self.update(xp, totals, rate, *used)
+            for table, updated in zip(tables, used, strict=True):
+                table[rows] = updated  # a repeated row is written with the same values
             return
         grad = grad.dense(xp) if isinstance(grad, SparseRows) else grad
         for part in row_blocks(xp, grad):
@@ -59,6 +58,13 @@ class SGD(Update, type="sgd", inputs="Param Grad LearningRate", outputs="ParamOu
     @property
     def skips_unused_rows(self) -> bool:
         return True
+
+    def update_tables(self, ctx: Context, grad: Any, rate: Array, *tables: Array) -> None:
+        if isinstance(grad, SparseRows):  # the rule is linear, so repeated rows need no merging
+            steps = grad.values * -rate.astype(tables[0].dtype, copy=False)
+            add_rows(ctx.xp, tables[0], grad.rows, steps)
+        else:
+            super().update_tables(ctx, grad, rate, *tables)
 
     def update(self, xp: Any, grad: Array, rate: Array, param: Array) -> None:
         param -= grad * rate
