@@ -11,6 +11,7 @@ from feedline.executor.cpu.draws import uniform
 from feedline.executor.cpu.lowering import Dot
 from feedline.executor.tape import ir
 from feedline.executor.tape.geometry import squeezed
+from feedline.executor.tape.replay import scalar
 from feedline.executor.tape.sizes import Size, evaluate, same
 from feedline.executor.tape.views import View
 from feedline.program.errors import blamed
@@ -65,11 +66,6 @@ def run_instruction(
             function(*map(real, args))
     except (IndexError, ValueError) as error:
         raise blamed(step.label, error) from error.__cause__
-
-
-def scalar(operand: ir.Scalar, value: int) -> Array:
-    number = np.array(value, np.int64)
-    return (number.view(np.float64) if operand.is_float else number).astype(operand.dtype)
 
 
 def _as_rows(table: View, index: View, axis: int) -> tuple[View, View] | None:

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.executor.cuda.link import CudaTape, Kernels
 from feedline.executor.cuda.pinned import as_pinned, pinned_copy, pinned_pool
 from feedline.executor.cuda.runtime import Event, Stream, new_event, require_devices
 from feedline.executor.devices import Array, BatchSource, Device
 from feedline.executor.places import CUDAPlace, Place
+from feedline.executor.tape.ir import Linked, Tape
 from feedline.executor.tape.memory import Arena
 
 if TYPE_CHECKING:
-    from feedline.executor.tape.ir import Linked, Tape
     from feedline.reader.feeding import FeedReader
 
 IN_FLIGHT_BYTES = 256 << 20  # how far `upload` may run ahead of the GPU, in pinned memory held
@@ -43,6 +44,7 @@ class CudaDevice:
         self._in_flight_bytes = 0
         self._in_flight_lock = threading.Lock()
         self._generator: Any = None
+        self._kernels = Kernels(cupy)
         self.arena = Arena(lambda nbytes: cupy.empty(nbytes, "uint8"))
 
     @contextmanager
@@ -127,11 +129,9 @@ class CudaDevice:
                 self._generator = self.xp.random.default_rng()
             self._generator.random(out.shape, np.float32, out=out)
 
-    def link(self, tape: "Tape") -> "Linked":
-        from feedline.executor.cuda.link import link
-
+    def link(self, tape: Tape) -> Linked:
         with self.active():
-            return link(self.xp, tape, self.arena, self.uniform)
+            return CudaTape(tape, self, self._kernels)
 
     def open_source(self, reader: "FeedReader", devices: Sequence[Device]) -> BatchSource:
         from feedline.executor.cuda.staging.source import open_source

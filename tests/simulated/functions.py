@@ -1,4 +1,4 @@
-"""The array functions and methods that CuPy 13.6 and 14 share, with CuPy's restrictions."""
+"""The array functions and methods that CuPy 14 has, with CuPy's restrictions."""
 
 import numpy as np
 
@@ -37,7 +37,7 @@ OTHER_OPERATORS = {
     "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal",
     "ne": "not_equal", "neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert",
 }  # fmt: skip
-ATOMIC_DTYPES = ("int32", "uint32", "uint64", "float32", "float64")
+ATOMIC_DTYPES = ("int32", "int64", "uint32", "uint64", "float32", "float64")
 
 
 def forward(path, function, waits=False):
@@ -79,7 +79,7 @@ class ufunc:
     def at(self, a, indices, b=None):
         self._require("at", "add", "subtract", "maximum", "minimum")
         if a.dtype.name not in ATOMIC_DTYPES:
-            raise TypeError(f"cupy.{self.__name__}.at supports only {ATOMIC_DTYPES} in CuPy 13.6")
+            raise TypeError(f"cupy.{self.__name__}.at supports only {ATOMIC_DTYPES}")
         compute(f"{self.__name__}.at", self._numpy.at, (a, device_index(indices)[0], b), writes=[a])
 
     def reduce(self, array, axis=0, dtype=None, out=None, keepdims=False):
@@ -97,9 +97,6 @@ def check_operands(operands):
     for operand in operands:
         if not isinstance(operand, ndarray | bool | int | float | np.generic):
             raise TypeError(f"Unsupported type {type(operand)}")
-    dtypes = {a.dtype for a in operands if isinstance(a, ndarray)}
-    if dtypes == {np.dtype("float32")} and any(isinstance(a, np.float64) for a in operands):
-        raise TypeError("float32 with np.float64 widens in CuPy 14, not in 13: pass a Python float")
 
 
 @like("cupy.matmul")
@@ -172,10 +169,15 @@ def take(a, indices, axis=None, out=None):
     return compute("take", np.take, (a, indices, axis, out), writes=[] if out is None else [out])
 
 
+@like("cupy.put_along_axis")
+def put_along_axis(arr, indices, values, axis):
+    compute("put_along_axis", np.put_along_axis, (arr, indices, values, axis), writes=[arr])
+
+
 @like("cupy.repeat")
 def repeat(a, repeats, axis=None):
     if isinstance(repeats, ndarray):
-        raise ValueError("CuPy 13.6 takes no device array as `repeats`")
+        raise ValueError("a device array as `repeats` makes the host wait")
     return compute("repeat", np.repeat, (a, np.asarray(repeats).tolist(), axis))
 
 
@@ -239,6 +241,7 @@ NAMES = {
     **{name: forward(f"cupy.{name}", getattr(np, name)) for name in FUNCTIONS.split()},
     **{name: forward(f"cupy.{name}", getattr(np, name), waits=True) for name in WAITING.split()},
     **{function.__name__: function for function in (*OWN, from_dlpack, get_array_module)},
+    "put_along_axis": put_along_axis,
     "ndarray": ndarray,
     "ufunc": ufunc,
 }

@@ -27,11 +27,17 @@ PRELUDE = """
 struct Extent { unsigned x; };
 static thread_local Extent gridDim, blockDim, blockIdx, threadIdx;
 template <class T> static T atomicAdd(T* at, T more) { T old = *at; *at += more; return old; }
+template <class T> static T atomicCAS(T* at, T was, T now) {
+  T old = *at;
+  if (old == was) *at = now;
+  return old;
+}
+#define __longlong_as_double(bits) __builtin_bit_cast(double, (long long)(bits))
 #define __int_as_float(bits) __builtin_bit_cast(float, (int)(bits))
 """
 # Threads run last to first, so a kernel that counts on any order among them goes wrong.
 LAUNCHER = """
-extern "C" void launch_{name}(unsigned grid, unsigned block, void** pointers) {{
+extern "C" void launch_{name}(unsigned grid, unsigned block, long long* words) {{
   gridDim.x = grid, blockDim.x = block;
   for (blockIdx.x = grid; blockIdx.x--;)
     for (threadIdx.x = block; threadIdx.x--;) {name}({arguments});
@@ -48,8 +54,8 @@ def parameters_by_kernel(code):
 def build(code):
     source = PRELUDE + code
     for name, parameters in parameters_by_kernel(code).items():
-        types = [parameter.rpartition("*")[0] for parameter in parameters]
-        arguments = ", ".join(f"({kind}*)pointers[{i}]" for i, kind in enumerate(types))
+        types = [p.rpartition("*")[0] + "*" if "*" in p else "long long" for p in parameters]
+        arguments = ", ".join(f"({kind})words[{i}]" for i, kind in enumerate(types))
         source += LAUNCHER.format(name=name, arguments=arguments)
     library = CACHE / f"{hashlib.sha256(source.encode()).hexdigest()[:24]}.so"
     if not library.exists():
@@ -64,7 +70,7 @@ def build(code):
 
 @like("cupy.RawKernel")
 class RawKernel:
-    """Takes only arrays. One passed as a pointer to const is read; any other is written."""
+    """Takes ints and arrays. One passed as a pointer to const is read; any other is written."""
 
     def __init__(self, code, name):
         self.code, self.name = code, name
@@ -79,11 +85,13 @@ class RawKernel:
             raise CUDARuntimeError("cudaErrorInvalidValue: the launch is outside CUDA's limits")
         reads, writes = [], []
         for parameter, array in zip(self._parameters, args, strict=True):
-            if not isinstance(array, ndarray):
+            if not isinstance(array, ndarray if "*" in parameter else int):
                 raise TypeError(f"{parameter} was given a {type(array).__name__}")
-            (reads if parameter.startswith("const") else writes).append(array._block)
+            if "*" in parameter:
+                (reads if parameter.startswith("const") else writes).append(array._block)
         current().issue("launch", self.name, current_timeline(), reads, writes)
-        self._launch(blocks, threads, (ctypes.c_void_p * len(args))(*[a.data.ptr for a in args]))
+        words = [arg.data.ptr if isinstance(arg, ndarray) else arg for arg in args]
+        self._launch(blocks, threads, (ctypes.c_longlong * len(args))(*words))
 
 
 @like("cupy.RawModule")

@@ -15,7 +15,7 @@ def members(module, names):
 # To add a module such as cupy.cuda.nccl, list it here after its parent. Calls on raw pointers go
 # through `memory.block_at`, `streams.timeline_at` and `machine.current().issue`.
 CONTENTS = {
-    "cupy": {**functions.NAMES, **members(kernels, "RawKernel RawModule"), "__version__": "13.6.0"},
+    "cupy": {**functions.NAMES, **members(kernels, "RawKernel RawModule"), "__version__": "14.2.0"},
     "cupy.cuda": {
         **members(streams, "Device Event ExternalStream Stream"),
         **members(streams, "get_current_stream get_elapsed_time"),

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from feedline.executor.cuda.fusion import codegen, expressions
+from feedline.executor.cuda.generate import codegen, expressions
 from tests.executor.cuda.support import compile_with_nvrtc, needs_compiler, open_devices
 from tests.executor.tape.kernels import check_replay, on, record
 

@@ -109,13 +109,13 @@ def check_replay(recording, device, kernel, *hosts, tolerance=1e-9):
         np.testing.assert_allclose(found, wanted, tolerance, tolerance, True, number, strict=True)
 
 
-def check_against_numpy(kernel, device, varying=(0, 2)):
+def check_against_numpy(kernel, device):
     """Replay on fresh inputs of other sizes, which also shows that nothing stale is relied on."""
     rng = np.random.default_rng(0)
 
     def on_machine(machine, *arrays):
         return kernel(machine.xp, *arrays)
 
-    recording = record(device, on_machine, *np.zeros((3, *SHAPE)), varying=varying)
-    for shape in (SHAPE, (10, 4, 14), (4, 4, 8)) if varying else (SHAPE, SHAPE):
+    recording = record(device, on_machine, *np.zeros((3, *SHAPE)), varying=(0, 2))
+    for shape in (SHAPE, (10, 4, 14), (4, 4, 8)):
         check_replay(recording, device, on_machine, *rng.normal(size=(3, *shape)))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.cpu.device import HOST
+from feedline.executor.devices import open_device
 from feedline.executor.tape.ir import NotTraceable
 from feedline.executor.tape.recorder import Recorder
 from feedline.executor.tape.sizes import same
@@ -23,8 +24,8 @@ def offsets(*lengths):
 
 
 @pytest.fixture
-def device():
-    return HOST
+def device(place):
+    return open_device(place)
 
 
 def test_arithmetic_stays_symbolic_and_leaves_no_guard():
@@ -110,7 +111,7 @@ def test_sizes_of_zero_and_one_are_ordinary(recorded, device):
         recorder = Recorder(device)
         x, w = device.upload(draws(recorded, 64)), device.upload(draws(80, 64))
         recording = recorder.finish(kernel(recorder, recorder.input(x, (0,)), recorder.input(w)))
-    for rows in (0, 1, 100, 2):
+    for rows in (0, 1, 12, 2):
         check_replay(recording, device, kernel, draws(rows, 64), draws(80, 64))
 
 

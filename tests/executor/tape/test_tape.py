@@ -24,7 +24,7 @@ def test_a_replay_equals_numpy_for_random_kernels(monkeypatch):
 
 def test_long_random_kernels_replay_on_every_place(place):
     for seed in range(4):
-        check_against_numpy(random_kernel(seed, steps=40), open_device(place), varying=())
+        check_against_numpy(random_kernel(seed, steps=40), open_device(place))
 
 
 def test_unused_results_and_final_copies_cost_nothing():

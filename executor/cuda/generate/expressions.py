@@ -13,7 +13,9 @@ C_TYPES = {
     "int8": "signed char",
     "uint8": "unsigned char",
     "int16": "short",
+    "uint16": "unsigned short",
     "int32": "int",
+    "uint32": "unsigned",
     "int64": "long long",
     "float32": "float",
     "float64": "double",
@@ -40,12 +42,22 @@ _ANY_KIND = {
     "logical_or": "{0} || {1}",
     "logical_not": "!{0}",
 }
-_INTEGERS = {"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}"}
+_BITS = {"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor": "{0} ^ {1}"}
+# As in NumPy, dividing by zero gives zero. Dividing the lowest value by -1 would overflow.
+_SIGNS_DIFFER = "({0} % {1} != 0 && ({0} < 0) != ({1} < 0))"
+_INTEGERS = _BITS | {
+    "absolute": "{0} < 0 ? -{0} : {0}",
+    "fmod": "{1} == 0 || {1} + 1LL == 0 ? 0 : {0} % {1}",
+    "remainder": "{1} == 0 || {1} + 1LL == 0 ? 0 : {0} % {1} + " + _SIGNS_DIFFER + " * {1}",
+    "floor_divide": "{1} == 0 ? 0 : {1} + 1LL == 0 ? 0 - {0} : {0} / {1} - " + _SIGNS_DIFFER,
+}
 _LIBRARY = "ceil cos exp expm1 floor log log1p rint sin sqrt tanh trunc"
 _FLOATS = {
     **{name: name + "{f}({0})" for name in _LIBRARY.split()},
     "absolute": "fabs{f}({0})",
     "divide": "{0} / {1}",
+    "fmod": "fmod{f}({0}, {1})",
+    "isinf": "{0} == {0} && {0} - {0} != 0",
     "power": "pow{f}({0}, {1})",
     "reciprocal": "1 / {0}",
     "isnan": "{0} != {0}",
@@ -55,35 +67,26 @@ _BY_KIND = {
     "f": _ANY_KIND | _FLOATS,
     "i": _ANY_KIND | _INTEGERS,
     "u": _ANY_KIND | _INTEGERS,
-    "b": _ANY_KIND | _INTEGERS | {"invert": "!{0}"},
+    "b": _ANY_KIND | _BITS | {"invert": "!{0}"},
 }
 
 
-def _loop_types(name: str, dtypes: Sequence[DType]) -> Sequence[DType]:
-    """What NumPy would convert each operand to, and then the result's type."""
-    if name == "copy":
-        return dtypes[0], dtypes[0]
-    if name == "where":
-        return np.dtype(bool), *[np.result_type(*dtypes[1:])] * 3
-    return getattr(np, name).resolve_dtypes((*dtypes, None))  # type: ignore[no-any-return]
+def renders(name: str, dtypes: Sequence[DType]) -> bool:
+    return all(dtype.name in C_TYPES for dtype in dtypes) and name in _BY_KIND[dtypes[-1].kind]
 
 
-def is_expressible(name: str, operands: Sequence[DType], out: DType) -> bool:
-    types = _loop_types(name, operands)
-    known = all(dtype.name in C_TYPES for dtype in (*operands, *types, out))
-    return known and name in _BY_KIND[types[0].kind]
+def expression(name: str, values: Sequence[str], dtype: DType) -> str:
+    """`name` of some C values, of which the last has `dtype`."""
+    return _BY_KIND[dtype.kind][name].format(*values, f="f" * (dtype == np.float32))
 
 
-def expression(name: str, operands: Sequence[tuple[str, DType]], out: DType) -> str:
-    """`name` of some C values, rounded and converted at the same points as in NumPy."""
-    *types, result = _loop_types(name, [dtype for _, dtype in operands])
-    values = [_cast(*operand, wanted) for operand, wanted in zip(operands, types, strict=True)]
-    text = _BY_KIND[types[0].kind][name].format(*values, f="f" * (types[0] == np.float32))
-    return text if result == out else f"({C_TYPES[result.name]})({text})"
-
-
-def _cast(value: str, dtype: DType, wanted: DType) -> str:
-    return value if dtype == wanted else f"({C_TYPES[wanted.name]}){value}"
+def identity(name: str, dtype: DType) -> str:
+    """What a reduction starts from."""
+    if name == "add" or dtype.kind == "b":
+        return literal(dtype.type(name == "minimum"))
+    if dtype.kind == "f":
+        return literal(dtype.type(np.inf if name == "minimum" else -np.inf))
+    return literal(dtype.type(np.iinfo(dtype).max if name == "minimum" else np.iinfo(dtype).min))
 
 
 def literal(scalar: np.generic) -> str:
