@@ -2,6 +2,7 @@
 
 import ast
 import sys
+import warnings
 from types import SimpleNamespace
 
 _FACTS = {
@@ -36,7 +37,8 @@ def outcome(test: ast.expr, is_main: bool) -> bool | None:
         "__builtins__": {},
     }
     try:
-        return bool(eval(ast.unparse(test), facts))  # which holds no call, and no other names
+        with warnings.catch_warnings(action="ignore"):  # such as for `is "2"`
+            return bool(eval(ast.unparse(test), facts))  # which holds no call, and no other names
     except (NameError, AttributeError, LookupError, TypeError):
         return None
 
@@ -56,6 +58,10 @@ def may_skip_the_rest(statement: ast.stmt) -> bool:
     """Whether this is `if flag: return` or the like. An error or an exit is no ordinary run."""
     if not isinstance(statement, ast.If):
         return False
+    if any(
+        getattr(node, "attr", "") == "is_compiled_with_cuda" for node in ast.walk(statement.test)
+    ):
+        return False  # Fluid's idiom for giving up without a GPU
     return any(
         isinstance(inner, ast.Break | ast.Continue | ast.Return) or may_skip_the_rest(inner)
         for inner in (*statement.body, *statement.orelse)

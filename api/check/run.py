@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from feedline.check import support
 from feedline.check.finding import Effect, Finding
 from feedline.check.search import SearchPath
 from feedline.check.sources import Source
+from feedline.check.support import Problem, is_installed, not_installed, problems
 from feedline.check.uses import Kind, Outline, Use, outline
 
 _MOST_HOPS = 20  # of a name, from one module's imports to the next's
@@ -55,12 +55,12 @@ class Run:
                         source.place(problem.line), problem.subject, problem.message, effect
                     )
 
-    def _problems(self, use: Use, file: Path) -> list[support.Problem]:
+    def _problems(self, use: Use, file: Path) -> list[Problem]:
         """A use with several possible names is fine if any of them is."""
         targets = [self._resolve(name, file) for name in use.names]
-        found = [support.problems(each, use) if isinstance(each, str) else [] for each in targets]
+        found = [problems(each, use) if isinstance(each, str) else [] for each in targets]
         if use.kind is Kind.IMPORT and targets == [use.names[0]]:
-            found[0] += support.not_installed(use)
+            found[0] += not_installed(use)
         return found[-1] if all(found) else []
 
     def _load(self, file: Path) -> None:
@@ -81,7 +81,7 @@ class Run:
         if root in ("feedline", "os", "paddle", *sys.builtin_module_names):  # never a local file
             return None
         found = self._search.find(name, file)
-        return found if found and (found[0] or not root or not support.is_installed(root)) else None
+        return found if found and (found[0] or not root or not is_installed(root)) else None
 
     def _resolve(self, name: str, file: Path, hops: int = _MOST_HOPS) -> _Own | str | None:
         """What a name stands for: the project's own, a library's dotted name, or None."""

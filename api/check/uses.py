@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from feedline.check import conditions
+from feedline.check.conditions import catches_missing_names, may_skip_the_rest, outcome
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -89,13 +89,13 @@ class _Finder(ast.NodeVisitor):
         self._certain &= certain
         for node in nodes:
             self.visit(node)
-            if isinstance(node, ast.stmt) and conditions.may_skip_the_rest(node):
+            if isinstance(node, ast.stmt) and may_skip_the_rest(node):
                 self._certain = False
         self._certain = before
 
     def visit_If(self, node: ast.If | ast.IfExp) -> None:
         self.visit(node.test)
-        known = conditions.outcome(node.test, self._is_main)
+        known = outcome(node.test, self._is_main)
         for taken, branch in ((True, node.body), (False, node.orelse)):
             if known in (None, taken):
                 with self._branch(known is None):
@@ -110,7 +110,7 @@ class _Finder(ast.NodeVisitor):
         self.visit_block(node.values[1:], certain=False)
 
     def visit_Try(self, node: ast.Try) -> None:
-        self.visit_block(node.body + node.orelse, not conditions.catches_missing_names(node))
+        self.visit_block(node.body + node.orelse, not catches_missing_names(node))
         self.visit_block(node.handlers, certain=False)
         self.visit_block(node.finalbody)
 
