@@ -20,6 +20,7 @@ from feedline.executor.tape.symbols import NotTraceable, Rows
 from feedline.executor.tape.tables import HostTable, Table, derive, input_shape, shared_size
 from feedline.executor.tape.traced import Traced
 from feedline.executor.tape.views import Buffer, Shape, View
+from feedline.executor.tape.windows import CHANNELS_LAST, instruction_for
 from feedline.executor.tape.writer import Writer
 
 
@@ -118,7 +119,14 @@ class Recorder:
         return draws
 
     def windowed(self, work: Any, *arrays: Traced) -> Any:
-        return work.expand(self, *arrays)
+        if not (
+            self.device.is_native and (kind := instruction_for(work, [a.view for a in arrays]))
+        ):
+            return work.expand(self, *arrays)
+        order = None if work.role == "filter_grad" else CHANNELS_LAST
+        result = self.empty(work.shape(*arrays), arrays[0].dtype, order)
+        self.emit(kind, work.role, result.view, tuple(array.view for array in arrays), work)
+        return result
 
     def generator(self, seed: int) -> NoReturn:
         raise NotTraceable("a kernel draws random numbers on the host")

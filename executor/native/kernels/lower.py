@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from feedline.executor.native.kernels.convolution import convolution, pooling, takes_epilogue
 from feedline.executor.native.kernels.epilogue import Epilogue, Finished, absorb
 from feedline.executor.native.kernels.hoisting import hoist, is_same_in_every_row, written_by
 from feedline.executor.native.kernels.matmul import has_adjacent_columns, matmul
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.tape.ir import Buffer, Instruction, Loop, Matmul, flattened
-
-DTYPES = (np.float32, np.float64)
+from feedline.executor.tape.windows import DTYPES, Conv, Pool
 
 
 def lower(instructions: Sequence[Instruction], target: Target) -> list[Instruction]:
@@ -36,6 +34,8 @@ def _lowered(
     for position, step in enumerate(pending):
         if isinstance(step, Matmul) and _is_ours(step) and has_adjacent_columns(step.out):
             absorb(pending, position, users, step.out.shape[-1])
+        elif isinstance(step, Conv) and takes_epilogue(target, step):
+            absorb(pending, position, users, step.out.shape[1])
     for step in filter(None, pending):
         if isinstance(step, Loop):
             inputs = {view.buffer for view in step.reads} - written_by(step.body).keys()
@@ -51,13 +51,18 @@ def _lowered(
 
 
 def _is_ours(step: Instruction) -> bool:
-    return isinstance(step, Matmul) and step.out.dtype in DTYPES
+    return isinstance(step, Conv | Pool) or (isinstance(step, Matmul) and step.out.dtype in DTYPES)
 
 
 def _kernels(
     step: Instruction, target: Target, epilogue: Epilogue, lasting: set[Buffer]
-) -> Iterator[Instruction]:
-    assert isinstance(step, Matmul)
-    a, b = (view.buffer in lasting and is_same_in_every_row(view) for view in step.args)
-    for part in matmul(target, step.out, *step.args, epilogue, (a, b)):
-        yield replace(part, label=step.label)
+) -> list[Instruction]:
+    if isinstance(step, Conv):
+        parts = convolution(target, step, epilogue)
+    elif isinstance(step, Pool):
+        parts = pooling(step)
+    else:
+        assert isinstance(step, Matmul)
+        a, b = (view.buffer in lasting and is_same_in_every_row(view) for view in step.args)
+        parts = matmul(target, step.out, *step.args, epilogue, (a, b))
+    return [replace(part, label=step.label) for part in parts]

@@ -50,8 +50,8 @@ def plan(
     target: Target, dtype: Any, axes: Axes, prepack: bool = False, may_split: bool = True
 ) -> Plan:
     """Run-time sizes are planned for by their examples. The plan is right for any others too."""
-    stack, rows, depth = (max(_typical(total(each)), 1) for each in axes[:3])
-    columns, inner = max(_typical(axes.columns.size), 1), axes.rows[-1]
+    stack, rows, depth = (max(typical(total(each)), 1) for each in axes[:3])
+    columns, inner = max(typical(axes.columns.size), 1), axes.rows[-1]
     run = inner.size if len(axes.rows) > 1 and isinstance(inner.size, int) else 0
     tile = choose_tile(target, dtype, rows, columns, run)
     parts = min(depth // _PART_DEPTH, _MAX_PARTS, _PARTS_SIZE // (stack * rows * columns))
@@ -103,7 +103,7 @@ def plan(
     )
 
 
-def _typical(size: Int) -> int:
+def typical(size: Int) -> int:
     """Examples are rounded, so that like ones share a kernel and none gets an odd tile."""
     if isinstance(size, int):
         return size

@@ -45,29 +45,39 @@ class BatchNorm(
         channel = self.channel_axis(x.ndim)
         others = tuple(axis for axis in range(x.ndim) if axis != channel)
         wide = [size if axis == channel else 1 for axis, size in enumerate(x.shape)]
-        centre = x.mean(others) if self._learns else mean
-        centred = x - centre.reshape(wide)
-        spread = (centred * centred).mean(others) if self._learns else variance
+        centre, spread = _moments(ctx, x, others, wide) if self._learns else (mean, variance)
         inverse_std = 1 / ctx.xp.sqrt(spread + self.epsilon)
-        y = centred * (scale * inverse_std).reshape(wide) + bias.reshape(wide)
-        if self._learns:
-            for moving, current in ((mean, centre), (variance, spread)):
-                moving *= self.momentum
-                moving += current * (1 - self.momentum)
-        ctx.saved = centred, inverse_std, others, wide
+        factor = scale * inverse_std
+        ctx.saved = centre.reshape(wide).copy(), inverse_std, others, wide
+        if not self._learns:  # in this form a convolution can take it into its filters
+            return x * factor.reshape(wide) + (bias - mean * factor).reshape(wide), mean, variance
+        for moving, current in ((mean, centre), (variance, spread)):
+            moving *= self.momentum
+            moving += current * (1 - self.momentum)
+        y = (x - centre.reshape(wide)) * factor.reshape(wide) + bias.reshape(wide)
         return y, mean, variance
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, scale: Array, *_: Array) -> Array:
+        """Each pass centres `x` again, which costs less than keeping a centred copy."""
         if self._passes_through(x, scale):
             return dy, ctx.xp.zeros_like(scale), ctx.xp.zeros_like(scale)
-        centred, inverse_std, others, wide = ctx.saved
+        centre, inverse_std, others, wide = ctx.saved
         dbias = dy.sum(others)
-        dscale = (dy * centred).sum(others) * inverse_std
+        dscale = (dy * (x - centre)).sum(others) * inverse_std
+        factor = scale * inverse_std
         if self._learns:  # the batch's own mean and variance depend on x too
             count = x.size // scale.size
             slope, level = dscale * inverse_std / count, dbias / count
-            dy = dy - centred * slope.reshape(wide) - level.reshape(wide)
-        return dy * (scale * inverse_std).reshape(wide), dscale, dbias
+            dy = dy - (x - centre) * slope.reshape(wide) - level.reshape(wide)
+        return dy * factor.reshape(wide), dscale, dbias
 
     def grad_slots(self) -> Sequence[int]:
         return 0, 1, 2
+
+
+def _moments(ctx: Context, x: Array, others: tuple[int, ...], wide: list[int]) -> Array:
+    """Mean and variance in one pass. Little cancels, as both start from one sample's mean."""
+    near = x[:1].mean(others)
+    moved = x - near.reshape(wide)
+    rest = moved.mean(others)
+    return near + rest, ctx.xp.maximum((moved * moved).mean(others) - rest * rest, 0)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from feedline.program.ops.base import Array, Context, Shape, Spec
-from feedline.program.ops.image.lowering import lowering
+from feedline.program.ops.image.lowering import Convolving
 from feedline.program.ops.image.windows import Slide, WindowOp
 from feedline.program.ops.math import same_dtype
 
@@ -24,15 +24,13 @@ class Conv2d(WindowOp, type="conv2d", inputs="Input Filter", outputs="Output"):
     def compute(self, ctx: Context, x: Array, w: Array) -> Array:
         x = self.nchw(x)
         _check_channels(x.shape[1], w.shape[1] * self.groups)
-        products = lowering(ctx.machine, *self._slides(x.shape[2:], w.shape), self.groups, len(x))
-        windows = products.gather(x)
-        ctx.saved = products, windows
-        return self.declared(products.forward(windows, w))
+        ctx.saved = Convolving(*self._slides(x.shape[2:], w.shape), self.groups)
+        return self.declared(_product(ctx, "forward", x, w))
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, w: Array) -> Array:
-        (products, windows), dy = ctx.saved, self.nchw(dy)
-        dw = products.filter_grad(dy, windows, w) if ctx.needs[1] else None  # frees the windows
-        return self.declared(products.input_grad(dy, w)) if ctx.needs[0] else None, dw
+        dy = self.nchw(dy)
+        dw = _product(ctx, "filter_grad", dy, self.nchw(x)) if ctx.needs[1] else None
+        return self.declared(_product(ctx, "input_grad", dy, w)) if ctx.needs[0] else None, dw
 
     def _slides(self, image: Sequence[int], filters: Shape) -> tuple[Slide, Slide]:
         rows, columns = (self.slide(a, image[a], filters[2 + a], self.dilations[a]) for a in (0, 1))
@@ -58,15 +56,14 @@ class Conv2dTranspose(WindowOp, type="conv2d_transpose", inputs="Input Filter", 
     def compute(self, ctx: Context, x: Array, w: Array) -> Array:
         x = self.nchw(x)
         _check_channels(x.shape[1], len(w))
-        ctx.saved = lowering(ctx.machine, *self._slides(x.shape[2:], w.shape), self.groups, len(x))
-        return self.declared(ctx.saved.input_grad(x, w))
+        ctx.saved = Convolving(*self._slides(x.shape[2:], w.shape), self.groups)
+        return self.declared(_product(ctx, "input_grad", x, w))
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, w: Array) -> Array:
-        products = ctx.saved
-        windows = products.gather(self.nchw(dy))
+        dy = self.nchw(dy)
         return (
-            self.declared(products.forward(windows, w)) if ctx.needs[0] else None,
-            products.filter_grad(self.nchw(x), windows, w) if ctx.needs[1] else None,
+            self.declared(_product(ctx, "forward", dy, w)) if ctx.needs[0] else None,
+            _product(ctx, "filter_grad", self.nchw(x), dy) if ctx.needs[1] else None,
         )
 
     def _slides(self, image: Sequence[int], filters: Shape) -> tuple[Slide, Slide]:
@@ -88,6 +85,10 @@ class Conv2dTranspose(WindowOp, type="conv2d_transpose", inputs="Input Filter", 
 
 class DepthwiseConv2dTranspose(Conv2dTranspose, type="depthwise_conv2d_transpose"):
     """Paddle's name for a transposed convolution with one group per channel."""
+
+
+def _product(ctx: Context, role: str, first: Array, second: Array) -> Array:
+    return ctx.machine.windowed(ctx.saved._replace(role=role), first, second)
 
 
 def _check_channels(found: int, wanted: int) -> None:

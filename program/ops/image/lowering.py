@@ -1,14 +1,15 @@
-"""Convolution as matrix products, in two ways.
+"""Convolution as matrix products, in two ways, for devices with no kernels of their own for it.
 
 Both keep the batch as the innermost axis in memory, so that gathering windows copies long runs.
 What they take and return are NCHW views of such memory.
 """
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
-from feedline.program.ops.base import Array, Machine
+from feedline.program.ops.base import Array, Shape
 from feedline.program.ops.image.windows import Slide, taps
+from feedline.program.ops.machine import Machine
 
 # A product with fewer columns than this spends too much of its time packing the filters.
 _MIN_BAND_WIDTH = 256
@@ -47,11 +48,11 @@ class Lowering:
         y = self._filters(w) @ windows
         return y.reshape(len(w), self.rows.steps, self.columns.steps, -1).transpose(3, 0, 1, 2)
 
-    def filter_grad(self, dy: Array, windows: Array, w: Array) -> Array:
-        return (self._outputs(dy) @ windows.swapaxes(-1, -2)).reshape(w.shape)
+    def filter_grad(self, dy: Array, windows: Array, shape: Shape) -> Array:
+        return (self._outputs(dy) @ windows.swapaxes(-1, -2)).reshape(shape)
 
     def input_grad(self, dy: Array, w: Array) -> Array:
-        rows, columns, n, c = self.rows, self.columns, len(dy), w.shape[1] * self.groups
+        rows, columns, n, c = self.rows, self.columns, dy.shape[0], w.shape[1] * self.groups
         shares = self._filters(w).swapaxes(-1, -2) @ self._outputs(dy)
         shares = shares.reshape(c, -1, rows.steps, columns.steps, n).transpose(1, 4, 0, 2, 3)
         if len(shares) == 1 and (rows.steps, columns.steps) == (rows.padded, columns.padded):
@@ -105,13 +106,13 @@ class BandLowering(Lowering):
         y = w.transpose(0, 2, 3, 1).reshape(len(w), -1) @ windows
         return y.reshape(self.rows.steps, len(w), self.columns.steps, -1).transpose(3, 1, 0, 2)
 
-    def filter_grad(self, dy: Array, windows: Array, w: Array) -> Array:
+    def filter_grad(self, dy: Array, windows: Array, shape: Shape) -> Array:
         dw = (self._outputs(dy) @ windows.swapaxes(1, 2)).sum(0)
-        return dw.reshape(len(w), *w.shape[2:], w.shape[1]).transpose(0, 3, 1, 2).copy()
+        return dw.reshape(shape[0], *shape[2:], shape[1]).transpose(0, 3, 1, 2).copy()
 
     def input_grad(self, dy: Array, w: Array) -> Array:
         """The same idea backwards: the output rows that saw an input row form a matrix too."""
-        xp, rows, columns, (n, c) = self.xp, self.rows, self.columns, (len(dy), w.shape[1])
+        xp, rows, columns, (n, c) = self.xp, self.rows, self.columns, (dy.shape[0], w.shape[1])
         outputs = self._outputs(dy)
         filters = xp.ascontiguousarray(w.transpose(3, 1, 2, 0)[:, :, ::-1])
         strips = xp.empty((rows.size, columns.window * c, columns.steps * n), dy.dtype)
@@ -156,11 +157,33 @@ class BandLowering(Lowering):
         )
 
 
-def lowering(machine: Machine, rows: Slide, columns: Slide, groups: int, batch: int) -> Lowering:
-    banded = groups == 1 and rows.dilation == 1 and columns.steps * batch >= _MIN_BAND_WIDTH
-    return (BandLowering if banded and machine.on_host else Lowering)(
-        machine.xp, rows, columns, groups
-    )
+class Convolving(NamedTuple):
+    """One of a convolution's three products, which `role` names."""
+
+    rows: Slide
+    columns: Slide
+    groups: int
+    role: str = "forward"  # of (x, w); "input_grad" of (dy, w); "filter_grad" of (dy, x)
+
+    def shape(self, first: Array, second: Array) -> Shape:
+        rows, columns = self.rows, self.columns
+        if self.role == "forward":
+            return first.shape[0], second.shape[0], rows.steps, columns.steps
+        if self.role == "input_grad":
+            return first.shape[0], second.shape[1] * self.groups, rows.size, columns.size
+        return first.shape[1], second.shape[1] // self.groups, rows.window, columns.window
+
+    def expand(self, machine: Machine, *arrays: Array) -> Array:
+        """The windows are gathered again for the gradient: kept, they would dwarf all else."""
+        (first, second), rows, columns = arrays, self.rows, self.columns
+        banded = machine.on_host and self.groups == rows.dilation == 1
+        banded = banded and columns.steps * first.shape[0] >= _MIN_BAND_WIDTH
+        products = (BandLowering if banded else Lowering)(machine.xp, rows, columns, self.groups)
+        if self.role == "forward":
+            return products.forward(products.gather(first), second)
+        if self.role == "input_grad":
+            return products.input_grad(first, second)
+        return products.filter_grad(first, products.gather(second), self.shape(first, second))
 
 
 def _dense_strides(a: Array) -> list[int]:

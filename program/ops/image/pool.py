@@ -1,12 +1,12 @@
-"""Max and average pooling, as loops over the cells of the window."""
+"""Max and average pooling."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
 from feedline.program.ops.base import Array, Context, Spec
-from feedline.program.ops.image.windows import Slide, WindowOp, taps
+from feedline.program.ops.image.pooling import Pooling
+from feedline.program.ops.image.windows import Slide, WindowOp
 
 
 class Pool2d(WindowOp, type="pool2d"):
@@ -26,38 +26,20 @@ class Pool2d(WindowOp, type="pool2d"):
         slides = self._slides(x.shape[2:])
         if _is_global(*slides):
             return self.declared((x.max if takes_max else x.mean)((2, 3), keepdims=True))
-        ctx.saved = image = _padded(ctx, x, *slides, _lowest(x) if takes_max else 0)
-        y = reduce(ctx.xp.maximum if takes_max else ctx.xp.add, (image[t] for t in taps(*slides)))
+        y = ctx.machine.windowed(Pooling(*slides, takes_max), x)
         return self.declared(y if takes_max else y * self._weight(ctx, *slides, x))
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
-        xp, dy, y, x = ctx.xp, self.nchw(dy), self.nchw(y), self.nchw(x)
-        rows, columns = self._slides(x.shape[2:])
-        if _is_global(rows, columns):
+        dy, y, x = self.nchw(dy), self.nchw(y), self.nchw(x)
+        slides = self._slides(x.shape[2:])
+        if _is_global(*slides):
             return self.declared(self._global_grad(ctx, dy, x))
-        image, (*cells, last) = ctx.saved, taps(rows, columns)
-        tiled = all(s.window == s.stride and s.span == s.padded for s in (rows, columns))
-        dx = xp.empty_like(image) if tiled else xp.zeros_like(image)
-
-        def send(cell: object, share: Array) -> None:
-            if tiled:
-                dx[cell] = share
-            else:
-                dx[cell] += share
-
-        rest = xp.empty_like(y)  # in y's memory order, which dy may lack
-        if self.pooling_type == "max":
-            rest[...] = dy
-            for cell in cells:  # of equal maxima, the first gets the whole gradient
-                share = rest * (image[cell] == y)
-                send(cell, share)
-                rest -= share
-        else:
-            xp.multiply(dy, self._weight(ctx, rows, columns, x), out=rest)
-            for cell in cells:
-                send(cell, rest)
-        send(last, rest)
-        return self.declared(dx[..., rows.interior, columns.interior])
+        work = Pooling(*slides, self.pooling_type == "max", "input_grad")
+        if work.takes_max:
+            return self.declared(ctx.machine.windowed(work, dy, y, x))
+        share = ctx.xp.empty_like(y)  # in y's memory order, which dy may lack
+        ctx.xp.multiply(dy, self._weight(ctx, *slides, x), out=share)
+        return self.declared(ctx.machine.windowed(work, share))
 
     def _global_grad(self, ctx: Context, dy: Array, x: Array) -> Array:
         n, c, h, w = x.shape
@@ -87,20 +69,6 @@ class Pool2d(WindowOp, type="pool2d"):
 
 def _is_global(*slides: Slide) -> bool:
     return all(s.steps == 1 and s.window == s.size and not s.before for s in slides)
-
-
-def _lowest(x: Array) -> float:
-    """What Paddle gives for a window that sees only padding, as `ceil_mode` can make."""
-    return float(np.finfo(np.float16 if x.dtype == np.float16 else np.float32).min)
-
-
-def _padded(ctx: Context, x: Array, rows: Slide, columns: Slide, value: float) -> Array:
-    if (rows.padded, columns.padded) == x.shape[2:]:
-        return x
-    image = ctx.xp.empty_like(x, shape=(*x.shape[:2], rows.padded, columns.padded))
-    image[...] = value
-    image[..., rows.interior, columns.interior] = x
-    return image
 
 
 def _cells_on_image(slide: Slide) -> Array:

@@ -103,7 +103,8 @@ class WindowOp(ImageOp):
         before, after = self.padding(axis, size, window)
         room = size + before + after - (window - 1) * dilation - 1
         # Paddle divides as C does, so a window a little larger than the image still takes a step.
-        steps = int((room + (stride - 1 if ceil else 0)) / stride) + 1
+        room += stride - 1 if ceil else 0
+        steps = (room // stride if room >= 0 else -(-room // stride)) + 1
         if size >= 0 and steps < 1:
             raise ValueError(
                 f"a window of {window} does not fit an image side of {size}. Pad the input, or "

@@ -57,7 +57,7 @@ def test_values_and_gradients(kind):
         got = (
             products.forward(windows, w),
             products.input_grad(dy, w),
-            products.filter_grad(dy, windows, w),
+            products.filter_grad(dy, windows, w.shape),
         )
         for ours, wanted in zip(got, by_definition(x, w, dy, rows, columns), strict=True):
             np.testing.assert_allclose(ours, wanted, atol=1e-9, err_msg=f"{rows} {columns}")
