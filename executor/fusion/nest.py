@@ -13,6 +13,7 @@ from feedline.executor.tape.views import Buffer, Shape, View
 
 DType = np.dtype[Any]
 EFFECTS = "store", "reduce", "scatter"
+_READS = "load", "gather"
 _INT64 = np.dtype(np.int64)
 
 
@@ -54,6 +55,21 @@ class Nest(Instruction):
     @property
     def writes(self) -> list[View]:
         return [self.args[step.arg] for step in self.body if step.kind in EFFECTS]
+
+    @property
+    def donors(self) -> dict[Buffer, list[Buffer]]:
+        """For each result, the operands whose memory it may take if nothing later needs them."""
+        uses = [(self.args[s.arg], s.kind) for s in self.body if s.kind in (*EFFECTS, *_READS)]
+
+        def can_overwrite(out: View, buffer: Buffer) -> bool:
+            own = [(view, kind) for view, kind in uses if view.buffer is buffer]
+            return all(kind == "load" and view.same_layout(out) for view, kind in own)
+
+        return {
+            out.buffer: [view.buffer for view, _ in uses if can_overwrite(out, view.buffer)]
+            for out, kind in uses
+            if kind == "store" and out.buffer.is_temporary and out.is_whole
+        }
 
     @property
     def merged_axes(self) -> list[int]:

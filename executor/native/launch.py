@@ -5,8 +5,8 @@ run-time sizes. Asked for chunk -1, it returns how many chunks it has. Threads t
 any order, and each returns zero, or else it has met a bad index.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from feedline.executor.native.llvm.builder import Builder
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.native.llvm.values import INT64, DType, Int, Pointer, Value
-from feedline.executor.tape.ir import Instruction, View
+from feedline.executor.tape.ir import Buffer, Instruction, View
 
 SCRATCH_BYTES = 4 << 20
 FRESH_KEY = object()  # as a word: a number that no other launch gets, from which to make draws
@@ -73,6 +73,7 @@ class Launch(Instruction):
     source: Callable[[Target], str]
     written: tuple[View, ...]
     explain: Instruction | None = None  # if the kernel fails, running this raises the error
+    donors: Mapping[Buffer, Sequence[Buffer]] = field(default_factory=dict)  # see Nest.donors
 
     @property
     def writes(self) -> list[View]:

@@ -125,17 +125,19 @@ def _slots(steps: Sequence[Access]) -> list[_Slot]:
         for buffer in buffers:
             if buffer in slots:
                 continue
-            donors = _donors(step) if isinstance(step, Map) and buffer is step.out.buffer else ()
-            dying = (slots[donor] for donor in donors if donor in slots and last_use[donor] == at)
-            slot = slots[buffer] = next(dying, None) or _Slot(at, at, [])
+            dying = (d for d in _donors(step, buffer) if d in slots and last_use[d] == at)
+            free = (slots[donor] for donor in dying if slots[donor].buffers[-1] is donor)
+            slot = slots[buffer] = next(free, None) or _Slot(at, at, [])
             slot.buffers.append(buffer)
             slot.last = last_use[buffer]
     return list(dict.fromkeys(slots.values()))
 
 
-def _donors(step: Map) -> Iterator[Buffer]:
+def _donors(step: Access | None, result: Buffer) -> Iterator[Buffer]:
     """Operands that an elementwise result can overwrite, which saves a pass through the cache."""
-    if step.out.is_whole:
+    if not isinstance(step, Map):
+        yield from getattr(step, "donors", {}).get(result, ())  # a fused loop names its own
+    elif result is step.out.buffer and step.out.is_whole:
         for view in step.reads:
             if all(v.same_layout(step.out) for v in step.reads if v.buffer is view.buffer):
                 yield view.buffer

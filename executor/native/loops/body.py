@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline.executor.fusion.nest import EFFECTS, Step
 from feedline.executor.native.launch import KernelBuilder
-from feedline.executor.native.llvm.values import FLOAT32, DType, Int, Pointer, Value
+from feedline.executor.native.llvm.values import FLOAT32, Int, Pointer, Value
 from feedline.executor.native.loops.ufuncs import apply
 
 _UINT32 = np.dtype(np.uint32)
@@ -44,6 +44,7 @@ class Body:
         self, f: KernelBuilder, steps: Sequence[Step], args: Sequence[Any], shape: Sequence[Int]
     ) -> None:
         self._f, self._steps, self._args, self._shape = f, steps, args, shape
+        self.reductions = [step for step in steps if step.kind == "reduce"]
         self._varies: list[bool] = []
         for step in steps:
             moves = isinstance(arg := self._arg(step), Strided) and not is_exactly(
@@ -107,13 +108,17 @@ class Body:
                 value = self._values[step.operands[0]].splat(piece.lanes)
                 if step.kind == "reduce":
                     yield step, value
-                    continue
-                row = self._addressed(step)
-                if step.kind == "scatter" and step.name != "copy":
-                    value = apply(self._f, step.name, self._load(row, step, piece), value)
-                self.store(row, step, piece, value)
+                else:
+                    self.merge(step, piece, value)
             elif self._varies[number]:
                 self._values[number] = self._evaluate(number, step, piece)
+
+    def merge(self, step: Step, piece: Piece, value: Value) -> None:
+        """Carry out an effect in memory."""
+        row = self._addressed(step)
+        if step.name not in (None, "copy"):
+            value = apply(self._f, step.name, self._load(row, step, piece), value)
+        self.store(row, step, piece, value)
 
     def _evaluate(self, number: int, step: Step, piece: Piece) -> Value:
         f, operands = self._f, [self._values[operand] for operand in step.operands]
@@ -177,14 +182,3 @@ def _draw(f: KernelBuilder, key: Value, position: Int, lanes: int) -> Value:
     bits = (bits ^ bits >> 11) * 0xAC4C1B51
     bits = (bits ^ bits >> 15) * 0x31848BAB
     return ((bits ^ bits >> 14) >> 8).view(np.int32).astype(FLOAT32) * 2.0**-24  # type: ignore[no-any-return]
-
-
-def identity(name: str, dtype: DType) -> Any:
-    """What a reduction starts from."""
-    if name == "add":
-        return 0
-    if dtype.kind == "b":
-        return name == "minimum"
-    if dtype.kind == "f":
-        return np.inf if name == "minimum" else -np.inf
-    return np.iinfo(dtype).max if name == "minimum" else np.iinfo(dtype).min

@@ -10,13 +10,14 @@ from feedline.executor.fusion.nest import EFFECTS, Nest, Step
 from feedline.executor.native.launch import FRESH_KEY, KernelBuilder, Launch, Out, RunTime, kernel
 from feedline.executor.native.llvm.values import Int
 from feedline.executor.native.loops.body import Number, Strided, is_exactly
-from feedline.executor.native.loops.nests import Bounds, Loops, write_loops
+from feedline.executor.native.loops.nests import STRIP, Bounds, Loops, write_loops
 from feedline.executor.native.loops.ufuncs import cost, renders
 from feedline.executor.tape.ir import Reduce, Scalar, View
 from feedline.executor.tape.sizes import generic
 
 CHUNK_COST = 1 << 17  # iterations times their cost: some five microseconds
 _ALIGNMENT = 64  # elements; chunks of the innermost axis share no cache line and split no vector
+_SHORT_ROW = 63
 _MAX_WAYS = 256
 _MIN_ROWS_OF_A_WAY = 32  # or else the partial totals would be much of the work
 
@@ -35,8 +36,8 @@ def launches(nest: Nest) -> Iterator[Launch]:
     merged = nest.merged_axes
     sizes = [generic(size) for size in nest.shape]
     inner, weight = len(sizes) - 1, iteration_cost(nest)
-    wanted = prod(sizes) * weight // CHUNK_COST
-    free = [axis for axis in range(inner) if axis not in merged]
+    wanted, down = prod(sizes) * weight // CHUNK_COST & -2, _down_axes(nest)
+    free = sorted((axis for axis in range(inner) if axis not in merged), key=down.__contains__)
     division, finishing = _Division(()), list[Reduce]()
     if merged and any(step.kind == "reduce" for step in nest.body):
         ways = min(wanted // prod(sizes[axis] for axis in free), _MAX_WAYS)
@@ -53,7 +54,8 @@ def launches(nest: Nest) -> Iterator[Launch]:
         division = division._replace(axes=tuple(free[:count]))
         if wanted <= prod(sizes[axis] for axis in division.axes):
             break
-    yield _nest(as_loops(nest, inner in division.axes), division, label=nest.labels)
+    launch = _nest(as_loops(nest, inner in division.axes), division, label=nest.labels)
+    yield replace(launch, donors=nest.donors)
     for last in fuse(finishing, renders):
         assert isinstance(last, Nest)
         yield from launches(last)
@@ -104,7 +106,21 @@ def as_loops(nest: Nest, divides_rows: bool = False) -> Loops:
     shape = (*map(RunTime, outer), RunTime(length) if divides_rows or is_flat else length)
     reduced = nest.merged_axes if any(step.kind == "reduce" for step in nest.body) else ()
     args = tuple(passed(*each) for each in enumerate(nest.args))
-    return Loops(nest.body, args, shape, tuple(reduced), iteration_cost(nest))
+    return Loops(nest.body, args, shape, tuple(reduced), iteration_cost(nest), _down_axes(nest))
+
+
+def _down_axes(nest: Nest) -> tuple[int, ...]:
+    """Those of a sum over short rows, or the one along which a transposed operand is dense."""
+    merged, inner = nest.merged_axes, len(nest.shape) - 1
+    if merged:
+        sums_columns = inner not in merged and any(step.kind == "reduce" for step in nest.body)
+        return tuple(merged) if sums_columns and generic(nest.shape[-1]) <= _SHORT_ROW else ()
+    for view in nest.reads:
+        if abs(generic(view.strides[-1])) > view.dtype.itemsize:
+            dense = [a for a in range(inner) if is_exactly(view.strides[a], view.dtype.itemsize)]
+            if dense and generic(nest.shape[-1]) > STRIP:
+                return (dense[0],)
+    return ()
 
 
 @kernel
@@ -114,7 +130,7 @@ def _nest(f: KernelBuilder, loops: Loops, division: _Division) -> None:
     count = parts = 1
     if axes:
         others = prod(size for axis, size in enumerate(shape) if axis not in axes)
-        wanted = others * loops.cost * shape[axes[-1]] // ways // CHUNK_COST
+        wanted = others * loops.cost * shape[axes[-1]] // ways // CHUNK_COST & -2
         length = _part_length(f, loops, axes[-1], f.max(wanted, 1))
         parts = (shape[axes[-1]] + length - 1) // length
         count = parts * prod(shape[axis] for axis in axes[:-1])
@@ -138,6 +154,7 @@ def _nest(f: KernelBuilder, loops: Loops, division: _Division) -> None:
 
 def _part_length(f: KernelBuilder, loops: Loops, axis: int, parts: Int) -> Any:
     unit = _ALIGNMENT if axis == len(loops.shape) - 1 else 1
+    unit = STRIP if axis in loops.down and not loops.reduced else unit
     return f.max((loops.shape[axis] + parts * unit - 1) // (parts * unit), 1) * unit
 
 

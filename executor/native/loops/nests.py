@@ -1,17 +1,24 @@
 """The loops around a Nest's body, for the part of its indices that one chunk covers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from feedline.executor.fusion.nest import Step
 from feedline.executor.native.launch import KernelBuilder
 from feedline.executor.native.llvm.builder import Variable
 from feedline.executor.native.llvm.values import Int, Value
-from feedline.executor.native.loops.body import Body, Piece, identity
+from feedline.executor.native.loops.body import Body, Piece
 from feedline.executor.native.loops.ufuncs import apply
 
-Bounds = list[tuple[Int, Int]]
+Range = tuple[Int, Int]
+Bounds = list[Range]
+Indices = dict[int, Int]  # by axis
+Rows = Callable[[], Iterator[Indices]]
+
+STRIP = 16  # elements: a transposition uses up whole cache lines if it takes this many each way
 
 
 class Loops(NamedTuple):
@@ -22,39 +29,71 @@ class Loops(NamedTuple):
     shape: tuple[Any, ...]
     reduced: tuple[int, ...]  # axes
     cost: int  # of an iteration
+    # Outer axes to walk down for a few vectors of columns at a time, instead of row by row.
+    down: tuple[int, ...]
 
 
 def write_loops(f: KernelBuilder, loops: Loops, bounds: Bounds) -> None:
-    body = Body(f, loops.steps, loops.args, loops.shape)
-    inner = len(loops.shape) - 1
-    reductions = [step for step in loops.steps if step.kind == "reduce"]
-    kept = [axis for axis in range(inner) if axis not in loops.reduced]
-    for indices in _indices(f, bounds, kept, {}):
-        rows = partial(_indices, f, bounds, [a for a in loops.reduced if a != inner], indices)
-        if inner in loops.reduced:
-            totals = _Totals(f, reductions, [body.lanes] * _unrolling(f, loops, bounds[inner]))
-            for row in rows():
-                body.enter_row(row)
-                for pieces in _blocks(f, body, bounds[inner], len(totals.widths)):
-                    totals.add(body, pieces)
-            for step in reductions:
-                body.store(body.row(step.arg, indices), step, Piece(0, 1), totals.merged(step))
-        elif reductions:  # a few vectors of columns at a time, whose totals stay in registers
-            for pieces in _blocks(f, body, bounds[inner], _unrolling(f, loops, bounds[inner])):
-                totals = _Totals(f, reductions, [piece.lanes for piece in pieces])
-                for row in rows():
-                    body.enter_row(row)
-                    totals.add(body, pieces)
-                for step in reductions:
-                    for piece, total in zip(pieces, totals.of[step], strict=True):
-                        body.store(body.row(step.arg, indices), step, piece, total.value)
-        else:
-            body.enter_row(indices)
-            for pieces in _blocks(f, body, bounds[inner], 1):
-                _Totals(f, [], []).add(body, pieces)
+    body, inner = Body(f, loops.steps, loops.args, loops.shape), len(loops.shape) - 1
+    within = [axis for axis in range(inner) if axis in loops.reduced or axis in loops.down]
+    write = _along_rows if inner in loops.reduced else _down_columns if loops.down else _row_by_row
+    for indices in _indices(f, bounds, [axis for axis in range(inner) if axis not in within], {}):
+        write(f, loops, body, bounds[inner], indices, partial(_indices, f, bounds, within, indices))
 
 
-def _unrolling(f: KernelBuilder, loops: Loops, bounds: tuple[Int, Int]) -> int:
+def _along_rows(
+    f: KernelBuilder, loops: Loops, body: Body, columns: Range, indices: Indices, rows: Rows
+) -> None:
+    totals = _Totals(f, body.reductions, [body.lanes] * _unrolling(f, loops, columns))
+    for row in rows():
+        body.enter_row(row)
+        for pieces in _blocks(f, body, columns, len(totals.widths)):
+            totals.add(body, pieces)
+    for step in body.reductions:
+        body.store(body.row(step.arg, indices), step, Piece(0, 1), totals.merged(step))
+
+
+def _down_columns(
+    f: KernelBuilder, loops: Loops, body: Body, columns: Range, indices: Indices, rows: Rows
+) -> None:
+    """The columns' totals stay in registers."""
+    vectors = _unrolling(f, loops, columns) if loops.reduced else -(-STRIP // body.lanes)
+    for pieces in _blocks(f, body, columns, vectors if body.lanes > 1 else 1):
+        totals = _Totals(f, body.reductions, [piece.lanes for piece in pieces])
+        for row in rows():
+            body.enter_row(row)
+            totals.add(body, pieces)
+        for step in body.reductions:
+            for piece, total in zip(pieces, totals.of[step], strict=True):
+                body.store(body.row(step.arg, indices), step, piece, total.value)
+
+
+def _row_by_row(
+    f: KernelBuilder, loops: Loops, body: Body, columns: Range, indices: Indices, rows: Rows
+) -> None:
+    """The columns' totals, if there are any, stay in memory, which is then read in order."""
+    for step in body.reductions:
+        for (piece,) in _blocks(f, body, columns, 1):
+            body.store(body.row(step.arg, indices), step, piece, _neutral(f, step, piece.lanes))
+    for row in rows():
+        body.enter_row(row)
+        for (piece,) in _blocks(f, body, columns, 1):
+            for step, value in body.run(piece):
+                body.merge(step, piece, value)
+
+
+def _neutral(f: KernelBuilder, step: Step, lanes: int) -> Value:
+    """What a reduction starts from."""
+    dtype, is_minimum = step.dtype, step.name == "minimum"
+    if step.name == "add" or dtype.kind == "b":
+        return f.constant(is_minimum, dtype, lanes)
+    low, high = (
+        (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
+    return f.constant(high if is_minimum else low, dtype, lanes)
+
+
+def _unrolling(f: KernelBuilder, loops: Loops, bounds: Range) -> int:
     """Totals side by side hide an addition's latency, which a long body does anyway."""
     reductions = sum(step.kind == "reduce" for step in loops.steps)
     most = 4 if isinstance(bounds[1], int) or len(loops.shape) - 1 not in loops.reduced else 2
@@ -62,8 +101,8 @@ def _unrolling(f: KernelBuilder, loops: Loops, bounds: tuple[Int, Int]) -> int:
 
 
 def _indices(
-    f: KernelBuilder, bounds: Bounds, axes: Sequence[int], outer: dict[int, Int]
-) -> Iterator[dict[int, Int]]:
+    f: KernelBuilder, bounds: Bounds, axes: Sequence[int], outer: Indices
+) -> Iterator[Indices]:
     if not axes:
         yield outer
         return
@@ -71,9 +110,7 @@ def _indices(
         yield from _indices(f, bounds, axes[1:], outer | {axes[0]: index})
 
 
-def _blocks(
-    f: KernelBuilder, body: Body, bounds: tuple[Int, Int], vectors: int
-) -> Iterator[list[Piece]]:
+def _blocks(f: KernelBuilder, body: Body, bounds: Range, vectors: int) -> Iterator[list[Piece]]:
     """Loops over the innermost axis: so many vectors at a time, and then what is left."""
     (start, stop), lanes = bounds, body.lanes
     step = vectors * lanes
@@ -97,24 +134,20 @@ class _Totals:
     def __init__(self, f: KernelBuilder, reductions: Sequence[Step], widths: list[int]) -> None:
         self._f, self.widths = f, widths
         self.of: dict[Step, list[Variable]] = {
-            step: [f.variable(self._neutral(step, lanes)) for lanes in widths]
-            for step in reductions
+            step: [f.variable(_neutral(f, step, lanes)) for lanes in widths] for step in reductions
         }
-
-    def _neutral(self, step: Step, lanes: int) -> Value:
-        return self._f.constant(identity(step.name, step.dtype), step.dtype, lanes)
 
     def add(self, body: Body, pieces: Sequence[Piece]) -> None:
         for number, piece in enumerate(pieces):
             for step, value in body.run(piece):
                 total, lanes = self.of[step][number], self.widths[number]
                 if piece.mask is not None:
-                    value = self._f.select(piece.mask, value, self._neutral(step, lanes))
+                    value = self._f.select(piece.mask, value, _neutral(self._f, step, lanes))
                 elif piece.lanes == 1 < lanes:
-                    value = self._neutral(step, lanes).with_lane(0, value)
+                    value = _neutral(self._f, step, lanes).with_lane(0, value)
                 elif piece.lanes < lanes:
                     picks = [min(lane, piece.lanes) for lane in range(lanes)]
-                    value = value.shuffle(picks, self._neutral(step, piece.lanes))
+                    value = value.shuffle(picks, _neutral(self._f, step, piece.lanes))
                 total.value = apply(self._f, step.name, value, total.value)
 
     def merged(self, step: Step) -> Value:

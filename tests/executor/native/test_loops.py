@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.native.launch import Launch
+from feedline.executor.native.link import NativeTape
 from feedline.executor.native.llvm.compiler import compile_object
 from feedline.executor.native.llvm.target import AVX2, AVX512, NEON
 from feedline.executor.native.runtime import interpreter, sharing
@@ -54,7 +55,7 @@ def test_one_link_serves_sizes_with_any_remainder(kernel, target):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("shape", [(5, 3), (3001, 41)])
+@pytest.mark.parametrize("shape", [(5, 3), (3001, 41), (999, 77)])
 def test_constant_sizes_leave_remainders_too(kernel, shape):
     host, x = NativeHost(), normal(*shape)
     check_replay(record(host, kernel, x), host, kernel, x, tolerance=2e-5)
@@ -71,16 +72,31 @@ def test_a_run_with_no_rows_gives_empty_arrays_and_sums_of_zero():
 
 def test_nan_wins_every_maximum_and_minimum():
     def kernel(machine, x):
-        return [x.max(0), x.max(1), x.min(0), x.min(1), x.max()]
+        return [x.max(0), x.max(1), x.min(0), x.min(1), x.max(), x.argmax(1), x.argmin(0)]
 
     host, x = NativeHost(), normal(40, 37)
+    x = x.round()  # so that there are ties
     x[np.arange(0, 37, 3), np.arange(0, 37, 3)] = np.nan
     check_replay(record(host, kernel, x), host, kernel, x)
+    assert all(isinstance(step, Launch) for step in host.steps)
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_kernels_that_alias_and_overwrite(seed):
     check_against_numpy(random_kernel(seed), NativeHost())
+
+
+def test_results_take_the_memory_of_operands_that_have_died():
+    def kernel(machine, x):
+        for _ in range(3):
+            x = x @ x
+            first, second = x * 0.01, x * -0.02
+            x = first @ second
+        return [x]
+
+    host, x = NativeHost(kind=NativeTape), normal(64, 64)
+    check_replay(record(host, kernel, x), host, kernel, x, tolerance=1e-4)
+    assert any(any(step.donors.values()) for step in host.steps)
 
 
 @pytest.mark.parametrize("kernel", [softmax, layer_norm])
