@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from feedline.executor.fusion.groups import Group, form_groups
 from feedline.executor.fusion.nest import DType, build_nest, loop_types
@@ -50,12 +51,18 @@ def fuse(instructions: Sequence[Instruction], renders: Renders) -> list[Instruct
 def _fuses(instruction: Instruction, renders: Renders) -> bool:
     if not isinstance(instruction, Map | Reduce | Gather | Scatter | Uniform):
         return False
-    name, out = instruction.name, instruction.out.dtype
-    dtypes = [arg.dtype for arg in instruction.args]
+    if not isinstance(instruction, Map) and any(same(v.size, 0) for v in instruction.reads):
+        return False
+    dtypes = tuple(arg.dtype for arg in instruction.args)
+    return _is_rendered(renders, type(instruction), instruction.name, dtypes, instruction.out.dtype)
+
+
+@cache
+def _is_rendered(
+    renders: Renders, kind: type, name: str, dtypes: tuple[DType, ...], out: DType
+) -> bool:
     if not all(renders("copy", [dtype, out]) for dtype in [*dtypes, out]):
         return False
-    if isinstance(instruction, Map):
+    if issubclass(kind, Map):
         return name == "copy" or renders(name, loop_types(name, dtypes)[:-1])
-    if any(same(size, 0) for view in instruction.reads[:1] for size in view.shape):
-        return False
-    return not isinstance(instruction, Reduce | Scatter) or renders(name, [out, out])
+    return not issubclass(kind, Reduce | Scatter) or renders(name, [out, out])

@@ -104,6 +104,8 @@ def split(view: View, shape: Shape) -> View:
 
 def may_overlap(first: View, second: View) -> bool:
     """Also tells apart views that interleave, such as two ranges of a matrix's columns."""
+    if first.buffer is second.buffer and same(first.offset, second.offset):
+        return True
     if not first.may_overlap(second):
         return False
     for period in {abs(stride) for stride in first.strides if isinstance(stride, int)} - {0}:
