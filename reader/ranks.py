@@ -47,10 +47,10 @@ def current() -> Ranks:
 def _of_framework() -> Ranks | None:
     """A process group may be made with no variables, as by `torch.multiprocessing.spawn`."""
     modules = sys.modules
-    if _is_initialized(modules.get("torch.distributed")):
+    if is_initialized(modules.get("torch.distributed")):
         torch = modules["torch.distributed"]
         rank, size = torch.get_rank(), torch.get_world_size()
-    elif _is_initialized(modules.get("jax.distributed")):
+    elif is_initialized(modules.get("jax.distributed")):
         rank, size = modules["jax"].process_index(), modules["jax"].process_count()
     else:
         return None
@@ -58,7 +58,7 @@ def _of_framework() -> Ranks | None:
     return Ranks(rank, size, launched.local_rank if launched.size > 1 else _number("LOCAL_RANK"))
 
 
-def _is_initialized(distributed: object) -> bool:
+def is_initialized(distributed: object) -> bool:
     """torch has no such function in a build without process groups."""
     return bool(getattr(distributed, "is_initialized", bool)())
 

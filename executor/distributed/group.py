@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from feedline.executor.distributed import failure, job, launch
-from feedline.reader import ranks
+from feedline.reader import agreement, ranks
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ def init() -> Group:
         place = ranks.Ranks(world.rank, world.size, launch.share_machine(world))
         job.current = job.Job(world, place)
         failure.watch(world, job.current.leave)
+        agreement.set_sum(Group(*place).sum)
     ranks.set_group(place)
     return Group(*place)
 

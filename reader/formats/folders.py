@@ -1,10 +1,9 @@
-"""Finding files: by pattern, or as one folder for each class."""
+"""Images in one folder for each class."""
 
-import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-Path = str | os.PathLike[str]
+from feedline.reader.formats.paths import Path
 
 IMAGE_EXTENSIONS = (
     ".bmp",
@@ -20,26 +19,8 @@ IMAGE_EXTENSIONS = (
 )
 
 
-def as_paths(paths: Path | Iterable[Path]) -> list[str]:
-    """One path or several, as a list of str."""
-    several = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
-    return [os.fsdecode(path) for path in several]
-
-
-def match_files(patterns: Path | Iterable[Path]) -> list[str]:
-    """The sorted paths that match any pattern. `**` spans folders; wildcards skip hidden names."""
-    wanted = as_paths(patterns)
-    found = {
-        path
-        for pattern in wanted
-        for path in glob.glob(os.path.expanduser(pattern), recursive=True)
-    }
-    if not found:
-        raise FileNotFoundError(
-            f"No file matches {', '.join(wanted) or 'an empty list of patterns'}. "
-            f"Check the pattern, and that it is meant from {os.getcwd()}."
-        )
-    return sorted(found)
+def class_names(root: Path) -> list[str]:
+    return [entry.name for entry in _visible(os.path.expanduser(root)) if entry.is_dir()]
 
 
 def labelled_images(root: Path) -> tuple[list[str], list[int]]:
@@ -47,8 +28,8 @@ def labelled_images(root: Path) -> tuple[list[str], list[int]]:
     root = os.path.expanduser(root)
     paths: list[str] = []
     labels: list[int] = []
-    for label, folder in enumerate(entry for entry in _visible(root) if entry.is_dir()):
-        paths += _images_under(folder.path, frozenset([os.path.realpath(root)]))
+    for label, name in enumerate(class_names(root)):
+        paths += _images_under(os.path.join(root, name), frozenset([os.path.realpath(root)]))
         labels += [label] * (len(paths) - len(labels))
     if not paths:
         raise FileNotFoundError(

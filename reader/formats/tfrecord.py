@@ -7,14 +7,13 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from feedline.reader.formats.optional import require
+from feedline.reader.formats.streams import BLOCK_BYTES, open_file, read_exactly, skip_to
 
 MAX_RECORD_BYTES = 1 << 30
 COMPRESSIONS = ("", "GZIP", "ZLIB")
 
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
-_BUFFER_BYTES = 1 << 16
-_PIECE_BYTES = 1 << 24
 _COPY_AGAIN = "copy or write the file again, or pass over damage with ignore_errors()"
 _SIGNATURES = {b"\x1f\x8b": "GZIP", b"\x78\x01": "ZLIB", b"\x78\x9c": "ZLIB", b"\x78\xda": "ZLIB"}
 
@@ -24,12 +23,12 @@ class DamagedRecordError(ValueError):
 
 
 def read_records(
-    path: str, compression: str = "", offset: int = 0
+    path: str, offset: int = 0, compression: str = ""
 ) -> Generator[tuple[bytes | DamagedRecordError, int], None, None]:
     """Yield each record from `offset` on, with the offset of the next, in unzipped bytes.
 
-    Damage is yielded in a record's place, for the caller to raise or skip. Reading goes on after a
-    bad payload. It cannot after a bad header, for nothing else says where the next record starts.
+    A bad payload's error is yielded in its place. A bad header's is raised, for nothing else says
+    where the next record starts.
     """
     crc32c: Callable[[bytes], int] = require("google_crc32c", "tfrecord").value
 
@@ -37,21 +36,26 @@ def read_records(
         crc = crc32c(data)
         return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
-    with io.BufferedReader(io.FileIO(path), _BUFFER_BYTES) as file:
+    with open_file(path) as file:
         fix = _fix(file.peek(2)[:2], compression)
         try:
-            stream = _open_at(file, compression, offset)
+            stream = (
+                io.BufferedReader(_Inflater(file, compression), BLOCK_BYTES)
+                if compression
+                else file
+            )
+            skip_to(stream, offset)
             while header := stream.read(_HEADER.size):
                 length = _checked_length(header, checksum)
-                payload = _read(stream, length)
-                (stored,) = _FOOTER.unpack(_read(stream, _FOOTER.size))
+                payload = read_exactly(stream, length)
+                (stored,) = _FOOTER.unpack(read_exactly(stream, _FOOTER.size))
                 start, offset = offset, offset + _HEADER.size + length + _FOOTER.size
                 if stored == checksum(payload):
                     yield payload, offset
                 else:
                     yield _damage(path, start, "the record fails its checksum", _COPY_AGAIN), offset
-        except (DamagedRecordError, zlib.error) as error:
-            yield _damage(path, offset, error, _COPY_AGAIN if offset else fix), offset
+        except (DamagedRecordError, EOFError, zlib.error) as error:
+            raise _damage(path, offset, error, _COPY_AGAIN if offset else fix) from None
 
 
 def _fix(signature: bytes, compression: str) -> str:
@@ -75,29 +79,6 @@ def _checked_length(header: bytes, checksum: Callable[[bytes], int]) -> int:
     if length > MAX_RECORD_BYTES:
         raise DamagedRecordError(f"a record of {length} bytes is over the {MAX_RECORD_BYTES} limit")
     return int(length)
-
-
-def _read(stream: io.BufferedIOBase, count: int) -> bytes:
-    """Read in pieces, so that a length which the file cannot back allocates next to nothing."""
-    if count > _PIECE_BYTES:
-        starts = range(0, count, _PIECE_BYTES)
-        return b"".join(_read(stream, min(_PIECE_BYTES, count - start)) for start in starts)
-    data = stream.read(count)
-    if len(data) < count:
-        raise DamagedRecordError("the file ends inside a record")
-    return data
-
-
-def _open_at(file: io.BufferedIOBase, compression: str, offset: int) -> io.BufferedIOBase:
-    if not compression:
-        if offset:
-            file.seek(offset - 1)
-            _read(file, 1)  # seeking alone would not notice a file that has shrunk
-        return file
-    stream = io.BufferedReader(_Inflater(file, compression), _BUFFER_BYTES)
-    for start in range(0, offset, _PIECE_BYTES):
-        _read(stream, min(_PIECE_BYTES, offset - start))
-    return stream
 
 
 class _Inflater(io.RawIOBase):
@@ -128,4 +109,4 @@ class _Inflater(io.RawIOBase):
         return len(data)
 
     def _next_piece(self) -> bytes:
-        return self._file.read(_BUFFER_BYTES)
+        return self._file.read(BLOCK_BYTES)

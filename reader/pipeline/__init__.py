@@ -4,8 +4,8 @@ A pipeline is a recipe: a graph of stages that never changes. Reading a stage gi
 (element, position) pairs, and reading it from one of those positions gives the rest. So a position
 rides with its element through every queue, and the iterator need only remember the last one.
 
-    recipe.py, pipeline.py     what users build
-    iterator.py                what they read
+    pipeline.py, methods/      what users build, on recipe.py
+    iterator.py, states.py     what they read, and what they save
     stage.py, run.py           what a stage is, and what one pass tells it
     indexed/                   sources with random access, and stages that only choose indices
     stages/                    stages that read their input in order

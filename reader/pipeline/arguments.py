@@ -24,6 +24,14 @@ def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
     return str(value)
 
 
+def names(value: Any, name: str) -> list[Any] | None:
+    """One name or several."""
+    several = [value] if isinstance(value, str) else None if value is None else list(value)
+    if several is not None and not 0 < len(set(several)) == len(several):
+        raise ValueError(f"{name} must be one or more different names, not {value!r}.")
+    return several
+
+
 def seconds(value: float | None, name: str) -> float | None:
     if value is not None and not value > 0:
         raise ValueError(f"{name} must be a positive number of seconds or None, not {value!r}.")

@@ -13,10 +13,12 @@ class Share(NamedTuple):
     number: int = 0
     shards: int = 1
     even: bool = False  # every shard is promised the same length
+    may_differ: bool = False  # the user has asked for shards of different lengths
+    by_rank: bool = False  # from shard() with no arguments
 
     def split(self, part: "Share") -> "Share":
         number = self.number + part.number * self.shards
-        return Share(number, self.shards * part.shards, part.even)
+        return part._replace(number=number, shards=self.shards * part.shards)
 
 
 def groups_in(size: Size, group: int, whole_only: bool) -> Size:

@@ -23,7 +23,7 @@ def stacked(elements: Sequence[Any], pool: BufferPool) -> Any:
     elif isinstance(first, _TEXT):
         return as_array(elements)
     elif isinstance(first, tuple | Mapping):
-        return rebuild(first, [stacked(column, pool) for column in _columns(elements).values()])
+        return rebuild(first, [stacked(column, pool) for column in by_component(elements).values()])
     elif is_tensor(first):
         return stacked([tensor_to_array(element) for element in elements], pool)
     batch = stack(elements)
@@ -35,9 +35,9 @@ def padded(elements: Sequence[Any], shapes: Any, values: Any, unknown: int | Non
     first = elements[0]
     if not isinstance(first, tuple | Mapping):
         return _pad([as_array(element) for element in elements], shapes, values, unknown)
-    columns = _columns(elements)
-    shapes = _per_component(shapes, columns, "padded_shapes")
-    values = _per_component(values, columns, "padding_values")
+    columns = by_component(elements)
+    shapes = per_component(shapes, columns, "padded_shapes")
+    values = per_component(values, columns, "padding_values")
     return rebuild(first, [padded(columns[k], shapes[k], values[k], unknown) for k in columns])
 
 
@@ -45,7 +45,7 @@ def _alike(first: Array, other: Any) -> bool:
     return type(other) is np.ndarray and other.shape == first.shape and other.dtype == first.dtype
 
 
-def _columns(elements: Sequence[Any]) -> dict[Any, Sequence[Any]]:
+def by_component(elements: Sequence[Any]) -> dict[Any, Sequence[Any]]:
     """Each component's values, by its key or number."""
     first = elements[0]
     kind = tuple if isinstance(first, tuple) else Mapping
@@ -68,7 +68,7 @@ def _keys(element: Any) -> object:
     return len(element) if isinstance(element, tuple) else None
 
 
-def _per_component(setting: Any, columns: dict[Any, Any], name: str) -> Mapping[Any, Any]:
+def per_component(setting: Any, columns: dict[Any, Any], name: str) -> Mapping[Any, Any]:
     if not isinstance(setting, tuple | list | Mapping):
         return dict.fromkeys(columns, setting)
     given = setting if isinstance(setting, Mapping) else dict(enumerate(setting))

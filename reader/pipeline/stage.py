@@ -16,6 +16,7 @@ class Stage(ABC):
     randomness: Randomness | None = None
     remedy = ""  # what stats() suggests when this is the costliest stage
     follows_data = False  # its position depends on the values, so it suits no other shard
+    varies_length = False  # how many elements it gives depends on the values
 
     def __init__(self, label: str, *parents: "Stage", size: Size = None) -> None:
         self.label = label  # all that a saved position depends on

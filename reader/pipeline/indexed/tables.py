@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from itertools import chain
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class Table(Stage):
         """The structure of an element, with `Rows` for each component."""
 
     def read(self, run: Run, start: Position) -> Items:
-        return self.gather(run, start, 1, self.size, Rows.one_by_one)
+        return self.gather(run, start, 1, self.size, methodcaller("one_by_one"))
 
     def gather(
         self,
@@ -166,6 +167,10 @@ class ElementSeeds(Table):
         self.randomness: Randomness = Randomness(seed)
         self.weight = beside.weight
         self._share = beside.share or Share()
+
+    def repeats(self, stage: Stage) -> bool:
+        """Whether `stage` gives the same seeds."""
+        return self.randomness.seeded and type(stage) is ElementSeeds and stage.label == self.label
 
     def locate(self, run: Run, indices: Indices, laps: Laps) -> Rows:
         seeds = np.empty((len(indices), 4), np.uint64)

@@ -23,7 +23,7 @@ class Backlog:
     def __init__(self, parent: Stage, run: Run, start: Position) -> None:
         read, stretches = start or ((0, None), ())
         self._count: int = read[0]
-        self._after: Position = read[1]
+        self.after: Position = read[1]
         self._parent, self._run = parent, run.in_order()
         self._stretches = {first: (first, before, held) for first, before, held in stretches}
 
@@ -38,16 +38,16 @@ class Backlog:
                 element = cursor.take()
                 if held >> bit & 1:
                     yield (each, bit), element
-        cursor.move_to(self._count, self._after)
+        cursor.move_to(self._count, self.after)
         for element, after in cursor.items:
             number = self._count
             if type(element) is not Failed:
                 if number - first >= _SPAN or first not in stretches:
-                    first, before, held = number, self._after, 0
+                    first, before, held = number, self.after, 0
                 else:
                     _, before, held = stretches[first]
                 stretches[first] = first, before, held | 1 << number - first
-            self._count, self._after = number + 1, after
+            self._count, self.after = number + 1, after
             yield (first, number - first), element
 
     def release(self, tags: Iterable[Tag]) -> None:
@@ -60,7 +60,7 @@ class Backlog:
                 del stretches[first]
 
     def position(self) -> Position:
-        return (self._count, self._after), tuple(self._stretches.values())
+        return (self._count, self.after), tuple(self._stretches.values())
 
     @staticmethod
     def check(parent: Stage, position: Position) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
+from operator import methodcaller
 from typing import Any
 
 from feedline.reader.engine.buffers import BufferPool
 from feedline.reader.pipeline import elements, positions
 from feedline.reader.pipeline.arguments import MEMORY_BUDGET, integer
 from feedline.reader.pipeline.indexed.orders import Order, WholeBatches
-from feedline.reader.pipeline.indexed.tables import Rows, Table
+from feedline.reader.pipeline.indexed.tables import Table
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.sizes import ENDLESS, groups_in
 from feedline.reader.pipeline.stacking import padded, stacked
@@ -41,7 +42,7 @@ class Batch(Stage):
         if not isinstance(parent, Table):
             return self._collect(run, start, partial(stacked, pool=pool))
         stop = self.size * size if self.whole_only and self.size is not None else parent.size
-        return parent.gather(run, start, size, stop, partial(Rows.in_batches, size=size, pool=pool))
+        return parent.gather(run, start, size, stop, methodcaller("in_batches", size, pool))
 
     def _collect(self, run: Run, start: Position, combine: Callable[[list[Any]], Any]) -> Items:
         members: list[Any] = []

@@ -80,7 +80,8 @@ class FileCache(Cache):
     def __init__(self, parent: Stage, filename: str | os.PathLike[str]) -> None:
         super().__init__(parent)
         self._path = Path(filename).absolute()
-        self._recipe = f"{parent.signature()} {parent.share}"
+        share = parent.share and "Share(number={}, shards={}, even={})".format(*parent.share)
+        self._recipe = f"{parent.signature()} {share}"
         if not self._path.parent.is_dir() or self._path.is_dir():
             raise ValueError(f"cache() needs a file name in a folder that exists, not {filename}.")
 

@@ -12,7 +12,7 @@ from feedline.reader.pipeline.stage import Stage
 class IgnoreErrors(Stage):
     """A shard that must stay as long as the others makes up its losses from its own start."""
 
-    follows_data = True
+    follows_data = varies_length = True
 
     def __init__(self, parent: Stage, max_errors: int | None, log_warning: bool) -> None:
         share = parent.share

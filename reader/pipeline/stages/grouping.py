@@ -22,7 +22,7 @@ Combine = Callable[[Any, list[Any]], Any]  # a group's key and members, to one e
 class Grouping(Stage):
     """Its position is a Backlog's. Groups that are left at the end come in order of their keys."""
 
-    follows_data = True
+    follows_data = varies_length = True
     whole_only = False
 
     @abstractmethod

@@ -32,7 +32,7 @@ class _Lane:
 class Interleave(Stage):
     """Its position names the open lanes by number. Resuming reads their input elements again."""
 
-    follows_data = True
+    follows_data = varies_length = True
 
     def __init__(
         self,

@@ -180,12 +180,14 @@ class _Progress:
 
 
 class Filter(Stage):
-    follows_data = True
+    """With `stops`, the first element that fails the test ends it."""
+
+    follows_data = varies_length = True
     remedy = "try computing the test in a parallel map()"
 
-    def __init__(self, parent: Stage, predicate: UserFunction) -> None:
-        super().__init__("filter", parent)
-        self.title, self._predicate = predicate.title, predicate
+    def __init__(self, parent: Stage, predicate: UserFunction, stops: bool = False) -> None:
+        super().__init__("take_while" if stops else "filter", parent)
+        self.title, self._predicate, self.stops = predicate.title, predicate, stops
 
     def read(self, run: Run, start: Position) -> Items:
         attempt = self._predicate.attempt
@@ -193,6 +195,8 @@ class Filter(Stage):
             verdict = attempt(element)
             try:
                 if not verdict:
+                    if self.stops:
+                        return
                     continue
             except ValueError as error:  # an array, which is neither true nor false
                 verdict = Failed(blame(error, self.title, element))

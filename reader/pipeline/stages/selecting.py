@@ -1,4 +1,4 @@
-"""shuffle, repeat, take, skip and shard.
+"""shuffle, repeat, take and skip.
 
 Each first tries to choose indices at the source. The classes here serve input that has none.
 """
@@ -7,20 +7,15 @@ import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.indexed.orders import Repeated, Shuffled, Stride
-from feedline.reader.pipeline.indexed.tables import Computed, Reindexed
-from feedline.reader.pipeline.run import Failed, Items, Position, Randomness, Run
-from feedline.reader.pipeline.sizes import ENDLESS, Share, groups_in
+from feedline.reader.pipeline.run import Items, Position, Randomness, Run
+from feedline.reader.pipeline.sizes import ENDLESS, Share
 from feedline.reader.pipeline.stage import Stage
-from feedline.reader.pipeline.stages.joining import zipped
-
-REMAINDERS = ("keep", "drop", "pad", "mark")
 
 _DRAWS_PER_BLOCK = 1024
 
@@ -48,26 +43,15 @@ def repeat(parent: Stage, count: int | float) -> Stage:
 
 def take(parent: Stage, count: int) -> Stage:
     stage = Take(parent, count)
-    return _strided(parent, stage) or stage
+    return strided(parent, stage) or stage
 
 
 def skip(parent: Stage, count: int) -> Stage:
     stage = Skip(parent, count)
-    return _strided(parent, stage, start=count) or stage
+    return strided(parent, stage, start=count) or stage
 
 
-def shard(parent: Stage, shards: int, number: int, remainder: str) -> Stage:
-    share = Share(number, shards, even=remainder in ("drop", "pad"))
-    stage = Shard(parent, share, remainder)
-    indexed = _strided(parent, stage, number, shards, share)
-    if indexed and remainder == "mark":
-        total = parent.size or 0
-        real = Computed("real", ENDLESS, lambda places: places * shards + number < total, indexed)
-        return zipped((indexed, real))
-    return indexed or stage
-
-
-def _strided(
+def strided(
     parent: Stage, like: Stage, start: int = 0, step: int = 1, share: Share | None = None
 ) -> Stage | None:
     """The indexed equal of the stage `like`, if there is one."""
@@ -76,23 +60,6 @@ def _strided(
     order = Stride(like.label, like.size, parent.size, start, step)
     order.share = share
     return parent.reindex(order)
-
-
-def rank_remainder(stage: Stage, ranks: int, remainder: str | None) -> str:
-    """The remainder policy for sharding `stage` by rank, once that is known to be sound."""
-    shuffles = [each for each in stage.walk() if isinstance(each, Shuffle | Reindexed)]
-    if ranks > 1 and any(each.randomness and not each.randomness.seeded for each in shuffles):
-        raise ValueError(
-            "shard() follows a shuffle without a seed, so each rank would split a different "
-            "order. Give shuffle() or list_files() a seed, or shuffle after shard()."
-        )
-    if remainder is None and stage.size is None:
-        raise ValueError(
-            "shard() cannot tell this pipeline's length, so say how ranks should end: "
-            "remainder='drop' or 'pad' for equal steps, 'mark' or 'keep' to see each element "
-            "once. Or fix the steps with repeat().shard().take(count)."
-        )
-    return remainder or "pad"
 
 
 class Shuffle(Stage):
@@ -212,35 +179,3 @@ class Skip(Stage):
 
     def identify(self, run: Run, position: Position) -> str | None:
         return self.parent.identify(run, position)
-
-
-class Shard(Stage):
-    """Reads a whole round, one element for each shard, so that all shards share its position."""
-
-    def __init__(self, parent: Stage, share: Share, remainder: str) -> None:
-        size = parent.size
-        if remainder == "keep" and size is not None:
-            size = max(size - share.number, 0)
-        size = groups_in(size, share.shards, whole_only=remainder == "drop")
-        super().__init__(f"shard({remainder})", parent, size=size)
-        self.share = (parent.share or Share()).split(share)
-        self.weight *= share.shards
-        self._own, self._remainder = share, remainder
-
-    def read(self, run: Run, start: Position) -> Items:
-        number, shards, _ = self._own
-        run = replace(run, ordered=True, shared=True)
-        for dealt in _rounds(run.open(self.parent, start), shards):
-            real = number < len(dealt)
-            if len(dealt) < shards and (
-                self._remainder == "drop" or (self._remainder == "keep" and not real)
-            ):
-                return
-            element = dealt[number % len(dealt)][0]
-            marked = self._remainder == "mark" and type(element) is not Failed
-            yield (element, real) if marked else element, dealt[-1][1]
-
-
-def _rounds(items: Items, size: int) -> Iterator[list[tuple[Any, Position]]]:
-    while dealt := list(itertools.islice(items, size)):
-        yield dealt

@@ -1,14 +1,11 @@
 """Sources that can only be read in order."""
 
-import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from feedline.reader.formats.tfrecord import read_records
 from feedline.reader.nest import rebuild
 from feedline.reader.pipeline import positions, snapshots, states
 from feedline.reader.pipeline.arguments import function_name
@@ -169,33 +166,3 @@ def _cast(element: Any, types: Any) -> Any:
     kind = types if isinstance(types, type) else getattr(types, "dtype", types)
     dtype = np.dtype(getattr(kind, "as_numpy_dtype", kind))  # TensorFlow's types have that
     return (as_array(element) if dtype.kind in "OSU" else np.asarray(element, dtype))[()]
-
-
-class Records(Stage):
-    """TFRecord files, one after another. Its position is a file's number and an offset in it."""
-
-    def __init__(self, paths: list[str], compression: str) -> None:
-        sizes = [os.stat(path).st_size for path in paths]
-        super().__init__(f"from_tfrecord({len(paths)}, {zlib.crc32(repr(sizes).encode()):08x})")
-        self.title = "from_tfrecord"
-        self._paths, self._compression = paths, compression
-
-    def read(self, run: Run, start: Position) -> Items:
-        first, offset = start or (0, 0)
-        for number in range(first, len(self._paths)):
-            for record, end in read_records(self._paths[number], self._compression, offset):
-                if isinstance(record, bytes):
-                    yield record, (number, end)
-                else:
-                    yield run.fail(record), (number, end) if end > offset else (number + 1, 0)
-                offset = end
-            offset = 0
-
-    def check(self, position: Position) -> None:
-        number, offset = positions.fields(position, 2)
-        positions.number(number, most=len(self._paths))
-        positions.number(offset)
-
-    def identify(self, run: Run, position: Position) -> str | None:
-        number, end = position
-        return f"the record that ends at byte {end} of {self._paths[number]}" if end else None

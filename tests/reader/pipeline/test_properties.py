@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedline import Pipeline
-from tests.reader.pipeline.helpers import opaque, plain, resumed
+from tests.reader.pipeline.helpers import Counting, opaque, plain, resumed
 
 quick = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 
@@ -26,6 +26,46 @@ def inner(x):
 def buckets(p, n, _):
     rows = p.map(lambda x: np.full(1 + x % 3, x))
     return rows.bucket_by_sequence_length(len, [2, 3], [2, 1 + n, 3]).map(np.sum)
+
+
+def windows(p, n, _):
+    each = p.window(1 + n % 3, [1, 2, 5][n // 2], 1 + n % 2, drop_remainder=n == 3)
+    return each.map(lambda window: window.reduce(0, lambda total, x: total + x))
+
+
+def packed(p, n, _):
+    documents = p.map(lambda x: np.full(x % 7, x))
+    rows = documents.pack(1 + n, separator=[None, 1][n % 2], mark_boundaries=True)
+    return rows.map(lambda row: sum(map(np.sum, row.values())))
+
+
+def mixed(p, n, _):
+    return Pipeline.sample_from_datasets([p, opaque(n), p.take(2)], [2, 1, n % 3], n, n == 4)
+
+
+def doubled(elements):
+    for x in elements:
+        yield from (x, x)
+
+
+class Pairs:
+    """The sum of each element and the one before."""
+
+    def __init__(self, elements):
+        self.elements, self.last = elements, 0
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        before, self.last = self.last, next(self.elements)
+        return before + self.last
+
+    def get_state(self):
+        return self.last
+
+    def set_state(self, state):
+        self.last = state
 
 
 # Each turns integers into integers, given a small number and the options for parallel stages.
@@ -49,16 +89,31 @@ STEPS = {
     "enumerate": lambda p, n, _: p.enumerate(n).map(lambda i, x: i + x),
     "zip": lambda p, n, _: Pipeline.zip(p, p.skip(n % 2)).map(lambda a, b: a + 2 * b),
     "concatenate": lambda p, n, _: p.concatenate(p.take(n)),
+    "take_while": lambda p, n, _: p.take_while(lambda x: x != 3 * n),
+    "scan": lambda p, n, _: p.scan(n, lambda total, x: (total + x, total % 7)),
+    "transform": lambda p, n, _: p.transform([Pairs, doubled][n % 2]),
+    "window": windows,
+    "group": lambda p, n, _: p.group_by_window(lambda x: x % 3, lambda _, w: w.skip(n % 2), 1 + n),
+    "pack": packed,
+    "mix": mixed,
+    "nested": lambda p, n, _: Pipeline.from_generator(p),
     "cache": lambda p, n, _: p.cache(),
     "prefetch": lambda p, n, par: p.prefetch(-1 if par else 1 + n),
     "skip errors": lambda p, n, par: p.map(fragile, **par).ignore_errors(max_errors=None),
+    "errors pass what is held": lambda p, n, par: (
+        packed(windows(buckets(p.map(fragile, **par), n, par), n, par), n, par)
+        .transform(Pairs)
+        .scan(0, lambda total, x: (total + 1, x + total))
+    ).ignore_errors(max_errors=None),
     "errors travel": lambda p, n, par: (
         p.map(fragile, **par).shuffle(2, seed=0).interleave(inner, 2, **par).batch(2).map(np.sum)
     ).ignore_errors(max_errors=None),
 }
 
+SOURCES = [Pipeline.range, opaque, lambda size: Pipeline.from_generator(Counting, args=[size])]
+
 recipes = st.tuples(
-    st.sampled_from([Pipeline.range, opaque]),
+    st.sampled_from(SOURCES),
     st.integers(0, 14),
     st.lists(st.tuples(st.sampled_from(sorted(STEPS)), st.integers(0, 5)), min_size=1, max_size=4),
 )
@@ -95,18 +150,24 @@ def test_parallel_equals_sequential_down_to_its_states(recipe):
 @settings(quick, max_examples=200)
 @given(recipes)
 def test_resuming_at_every_position_equals_not_stopping(recipe):
-    pipeline = build(recipe)
+    length = check_resume(lambda: build(recipe))
+    # As in tf.data, a stream that is repeated for ever is taken to have an element.
+    assert build(recipe).cardinality() in (length, -2) or "forever" in dict(recipe[2])
+
+
+def check_resume(make):
+    """From every position, a new pipeline gives the rest and then the same next pass."""
+    pipeline = make()
     elements, states = with_states(pipeline)
     next_pass = plain(pipeline)
     assert json.loads(json.dumps(states)) == states
-    # As in tf.data, a stream that is repeated for ever is taken to have an element.
-    assert pipeline.cardinality() in (len(elements), -2) or "forever" in dict(recipe[2])
     for count, state in enumerate(states[:40]):
-        fresh = build(recipe)
+        fresh = make()
         iterator = resumed(fresh, state)
         assert plain(iterator) == elements[count:]
         assert iterator.get_state() == states[-1]
     assert plain(fresh) == next_pass
+    return len(elements)
 
 
 @settings(quick, max_examples=30)
