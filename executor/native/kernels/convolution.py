@@ -1,6 +1,6 @@
 """Chooses how to do a convolution or a pooling."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -30,13 +30,20 @@ def takes_epilogue(target: Target, step: Conv) -> bool:
     )
 
 
-def convolution(target: Target, step: Conv, epilogue: Epilogue) -> Iterator[Instruction]:
+def convolution(
+    target: Target, step: Conv, epilogue: Epilogue, lasts: Callable[[View], bool]
+) -> Iterator[Instruction]:
     out, (first, second), work = step.out, step.args, step.work
     padding = work.rows.before, work.columns.before
     if _is_depthwise(step):
         yield from _depthwise(target, step, epilogue)
     elif not _suits_winograd(target, step):
         if step.name == "forward":
+            if (factors := _scale(epilogue)) and lasts(factors) and lasts(second):
+                folded = View.new(second.shape, second.dtype)
+                factors = factors._replace(shape=second.shape, strides=(out.strides[1], 0, 0, 0))
+                yield Map("multiply", folded, (second, factors))
+                second, epilogue = folded, epilogue[1:]
             yield from direct.forward(target, out, first, second, work, epilogue)
         else:
             gradient = direct.input_grad if step.name == "input_grad" else direct.filter_grad
@@ -48,6 +55,12 @@ def convolution(target: Target, step: Conv, epilogue: Epilogue) -> Iterator[Inst
         yield from convolve(target, out, first, _turned(second), rest, epilogue)
     else:
         yield from filter_grad(target, out, first, second, padding)
+
+
+def _scale(epilogue: Epilogue) -> View | None:
+    """The factor for each filter that an epilogue starts with, as batch norm's does."""
+    scales = epilogue and epilogue[0].name == "multiply" and epilogue[0].columns is not None
+    return epilogue[0].operand if scales else None
 
 
 def _filters(step: Conv) -> View:

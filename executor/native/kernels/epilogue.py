@@ -72,7 +72,7 @@ def absorb(
             if in_place or written.intersection(view.buffer for view in reads):
                 break
             out = out._replace(buffer=later.out.buffer, offset=later.out.offset)
-            reads, steps = reads + others, [*steps, step]
+            reads, steps, written = reads + others, [*steps, step], set()
             moved = replace(work, out=out)
             instructions[position], position = None, at
             instructions[at] = Finished(work.name, out, tuple(reads), moved, tuple(steps))

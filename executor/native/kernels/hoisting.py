@@ -1,39 +1,62 @@
 """Moves work whose result would be the same every time out of the instructions that repeat."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from feedline.executor.native.launch import Launch
-from feedline.executor.tape.ir import Buffer, Instruction, Map, Reduce, Scalar, View
-from feedline.executor.tape.sizes import rows_of
+from feedline.executor.tape.ir import Buffer, Instruction, Map, Scalar, View
+from feedline.executor.tape.sizes import example, rows_of
 
 
 def written_by(instructions: Sequence[Instruction]) -> Counter[Buffer]:
     return Counter(view.buffer for step in instructions for view in step.writes)
 
 
-def is_same_in_every_row(view: View) -> bool:
-    return rows_of(view.offset, *view.shape, *view.strides) is None
+def is_same_in_every_row(size: Any) -> bool:
+    return rows_of(size) is None
+
+
+def sizes_of(arg: Any) -> list[Any]:
+    if isinstance(arg, View):
+        return [arg.buffer.nbytes, arg.offset, *arg.shape, *arg.strides]
+    return [arg.size if isinstance(arg, Scalar) else arg]
 
 
 def hoist(
-    instructions: Sequence[Instruction], lasting: set[Buffer], may_keep: Callable[[Buffer], bool]
+    instructions: Sequence[Instruction],
+    lasting: set[Buffer],
+    is_fixed: Callable[[Any], bool],
+    staying: Collection[Buffer] = (),
 ) -> tuple[list[Instruction], list[Instruction]]:
-    """Those that follow from `lasting` buffers alone, whose results join them, and the rest."""
+    """Those that follow from `lasting` buffers and fixed sizes alone, and the rest.
+
+    Their results are added to `lasting`. Nothing that writes to a `staying` buffer is moved.
+    """
     writers = written_by(instructions)
+
+    def can_move(step: Instruction) -> bool:
+        if not isinstance(step, Map | Launch):
+            return False
+        results = {view.buffer for view in step.writes}
+        sources = {view.buffer for view in step.reads} - (
+            results if isinstance(step, Launch) else set()
+        )
+        if not (sources and sources <= lasting):
+            return False
+        largest = max(example(buffer.nbytes) for buffer in sources)
+        return (
+            all(b.is_temporary and writers[b] == 1 and b not in staying for b in results)
+            and all(is_fixed(size) for arg in (step.out, *step.args) for size in sizes_of(arg))
+            and (isinstance(step, Launch) or example(step.out.buffer.nbytes) <= largest)
+        )
+
     before: list[Instruction] = []
     rest: list[Instruction] = []
     for step in instructions:
-        results = {view.buffer for view in step.writes}
-        if (
-            isinstance(step, Map | Reduce | Launch)
-            and all(b.is_temporary and writers[b] == 1 and may_keep(b) for b in results)
-            and all(view.buffer in lasting or view.buffer in results for view in step.reads)
-            and all(is_same_in_every_row(view) for view in (*step.reads, *step.writes))
-            and not any(isinstance(arg, Scalar) or rows_of(arg) for arg in step.args)
-        ):
+        if can_move(step):
             before.append(step)
-            lasting |= results
+            lasting.update(view.buffer for view in step.writes)
         else:
             rest.append(step)
     return before, rest

@@ -1,6 +1,6 @@
 """Matrix products as contractions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from feedline.executor.native.kernels.contraction import contract
 from feedline.executor.native.kernels.epilogue import Epilogue
@@ -15,17 +15,17 @@ def has_adjacent_columns(out: View) -> bool:
 
 
 def matmul(
-    target: Target, out: View, a: View, b: View, epilogue: Epilogue, lasting: tuple[bool, bool]
+    target: Target, out: View, a: View, b: View, epilogue: Epilogue, lasts: Callable[[View], bool]
 ) -> Iterator[Instruction]:
-    """`lasting` says of `a` and `b` whether a packed copy would serve many runs."""
+    """`lasts` says whether a packed copy of an operand would serve many runs."""
     if not has_adjacent_columns(out) and has_adjacent_columns(_transposed(out)):
-        out, a, b, lasting = _transposed(out), _transposed(b), _transposed(a), lasting[::-1]
+        out, a, b = map(_transposed, (out, b, a))
     fits = has_adjacent_columns(out) or is_(out.shape[-1], 1)
     if fits and not (out.may_overlap(a) or out.may_overlap(b)):
-        yield from contract(target, out, a, b, _axes(out, a, b), epilogue, lasting[1])
+        yield from contract(target, out, a, b, _axes(out, a, b), epilogue, lasts(b))
     else:
         result = View.new(out.shape, out.dtype)
-        yield from contract(target, result, a, b, _axes(result, a, b), epilogue, lasting[1])
+        yield from contract(target, result, a, b, _axes(result, a, b), epilogue, lasts(b))
         yield Map("copy", out, (result,))
 
 
