@@ -31,9 +31,12 @@ class ResumableIterator(Iterator[Any]):
         """End the pass here."""
 
     def __del__(self) -> None:
+        self._keep_position()
+        self.close()
+
+    def _keep_position(self) -> None:
         if self._record is not None and not sys.is_finalizing():
             self._record.keep(self)
-        self.close()
 
 
 class _Record:
@@ -84,7 +87,11 @@ class Resumable(ABC, Generic[IteratorT]):
 
     def __iter__(self) -> IteratorT:
         fetcher = lightning.calling_fetcher(sys._getframe(1))
-        iterator = self._next_pass() if fetcher is None else _ForLightning(self._next_pass, fetcher)
+        if fetcher is None:
+            iterator = self._next_pass()
+        else:
+            self._check_sharded()
+            iterator = _ForLightning(self._next_pass, fetcher)
         self._passes.latest = _Record(iterator)
         return cast(IteratorT, iterator)
 
@@ -106,6 +113,9 @@ class Resumable(ABC, Generic[IteratorT]):
                 f"{state!r:.200}. An iterator's get_state() goes to an iterator's set_state()."
             )
         self._load(state)
+
+    def _check_sharded(self) -> None:
+        """Called where a trainer reads this, and its user may think that it is being sharded."""
 
     def _save(self) -> State:
         passes = self._passes

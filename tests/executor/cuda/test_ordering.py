@@ -11,7 +11,7 @@ from feedline.executor.cuda import device as device_module
 from feedline.executor.cuda import prefetch as prefetch_module
 from feedline.executor.cuda.device import CudaDevice
 from feedline.executor.cuda.prefetch import prefetch_to_device
-from feedline.executor.cuda.staging import double_buffer, source
+from feedline.executor.cuda.staging import double_buffer, source, thread
 from feedline.executor.places import CUDAPlace
 from tests.executor.cuda.support import Consumer, numbered_reader, numbered_samples, open_devices
 from tests.simulated.machine import Site
@@ -80,7 +80,7 @@ def test_with_nothing_removed_there_is_no_race():
     assert violations_without([]) == []
 
 
-OWNERS = double_buffer, source, prefetch_module, CudaDevice._copy_across, CudaDevice._hold
+OWNERS = double_buffer, source, thread, prefetch_module, CudaDevice._copy_across, CudaDevice._hold
 
 
 @pytest.mark.parametrize("site", list(ordering_lines(*OWNERS)))
