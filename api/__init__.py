@@ -103,7 +103,7 @@ _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in __all__ and name != "torch":  # which `import *` must not need
         raise AttributeError(f"module 'feedline' has no attribute {name!r}")
     if name not in _HOME_OF:
         return importlib.import_module(f"feedline.{name}")

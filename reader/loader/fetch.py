@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.reader.loader.collate import default_collate
 from feedline.reader.loader.interop import torch_base
 
 Collate = Callable[[Any], Any]
@@ -84,27 +83,6 @@ class Gather:
             # take is the faster, but would first copy the whole of a strided array.
             batch.append(column.take(indices, 0) if column.flags.c_contiguous else column[indices])
         return batch[0] if self._bare else batch
-
-
-def map_fetcher(
-    dataset: Any, collate: Collate, batched: bool, observed: bool
-) -> tuple[Lookup | Gather, Collate]:
-    """What fetches a batch, and what the consumer then does to it.
-
-    `observed` says that user code will look at the worker's dataset, and may change it.
-    """
-    from_arrays = FROM_ARRAYS.get(id(collate))
-    if batched and from_arrays and not observed and (gather := Gather.of(dataset)):
-        return gather, from_arrays
-    return Lookup(dataset, collate, batched), _as_it_is
-
-
-def _as_it_is(batch: Any) -> Any:
-    return batch
-
-
-# By their ids, the collate functions that only stack, and what makes their result from arrays.
-FROM_ARRAYS: dict[int, Collate] = {id(default_collate): _as_it_is}
 
 
 def _behaves_as(dataset: object, name: str) -> bool:

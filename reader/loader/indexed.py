@@ -1,15 +1,16 @@
 """An epoch over a map-style dataset."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from feedline.reader.loader.fetch import map_fetcher
+from feedline.reader.loader.fetch import Gather, Lookup
 from feedline.reader.loader.in_worker import BatchLoader
 from feedline.reader.loader.iterator import LoaderIterator, counts
 from feedline.reader.loader.order import BatchOrder
 from feedline.reader.loader.seeding import OrderSources
 from feedline.reader.loader.session import WorkerSession
-from feedline.reader.loader.settings import Settings
+from feedline.reader.loader.settings import Settings, as_it_is
 from feedline.reader.resumable import State
 from feedline.reader.workers import ParallelMap, ProcessPool, StallError
 
@@ -21,12 +22,7 @@ class MapIterator(LoaderIterator):
 
     def __init__(self, settings: Settings, sources: OrderSources) -> None:
         super().__init__(settings, sources)
-        self._fetcher, self._finish = map_fetcher(
-            settings.dataset,
-            settings.collate,
-            batched=settings.batched,
-            observed=settings.workers > 0 and settings.worker_init is not None,
-        )
+        self._fetcher, self._finish = _choose_fetcher(settings)
         self._order = BatchOrder(settings.sampler)
         self._taken = 0  # every batch before this one has been handed out
         self._early: set[int] = set()  # and so have these after it, under in_order=False
@@ -46,7 +42,7 @@ class MapIterator(LoaderIterator):
             self._taken += 1
 
     def _share(self) -> list[int] | None:
-        sampler = self._settings.inner_sampler
+        sampler = self.settings.inner_sampler
         share = [getattr(sampler, name, None) for name in ("rank", "num_replicas")]
         return None if None in share else list(map(int, share))  # type: ignore[arg-type]
 
@@ -59,7 +55,7 @@ class MapIterator(LoaderIterator):
         (self._taken,), self._early = counts([state["taken"]]), set(counts(state["early"]))
         if self._early and min(self._early) <= self._taken:
             raise ValueError(f"batch {min(self._early)} is not ahead of batch {self._taken}.")
-        self._order = BatchOrder(self._settings.sampler)
+        self._order = BatchOrder(self.settings.sampler)
         self._order.skip(self._taken, frozenset(self._early))
         if self._order.checksum(self._taken) != state["checksum"] and not self._is_a_peers(state):
             raise ValueError(
@@ -72,7 +68,7 @@ class MapIterator(LoaderIterator):
         ours, theirs = self._share(), counts(state.get("share", []))
         if not (ours and theirs) or ours == theirs:
             return False
-        return ours[1] == theirs[1] or self._settings.counts_all_ranks
+        return ours[1] == theirs[1] or self.settings.counts_all_ranks
 
 
 class ParallelMapIterator(MapIterator):
@@ -95,7 +91,7 @@ class ParallelMapIterator(MapIterator):
         return self._finish(session.pool.result(ticket, label=_label(chunk)))
 
     def _begin(self) -> WorkerSession:
-        settings = self._settings
+        settings = self.settings
         loader = BatchLoader(self._fetcher, settings.workers, settings.worker_init)
         session = self._session = WorkerSession(settings, loader.fetch)
         self._calls = ParallelMap(
@@ -109,6 +105,16 @@ class ParallelMapIterator(MapIterator):
         )
         session.cleanup.callback(self._calls.close)
         return session
+
+
+def _choose_fetcher(settings: Settings) -> tuple[Lookup | Gather, Callable[[Any], Any]]:
+    """What fetches a batch, and what the consumer then does to it."""
+    # A worker_init_fn will look at the worker's dataset, and may change it.
+    observed = settings.workers and settings.worker_init is not None
+    only_stacks = settings.batched and not observed
+    if only_stacks and settings.from_arrays and (gather := Gather.of(settings.dataset)):
+        return gather, settings.from_arrays
+    return Lookup(settings.dataset, settings.collate, settings.batched), as_it_is
 
 
 def _submit(pool: ProcessPool, settings: Settings, seed: int, chunk: _Chunk) -> int:

@@ -32,7 +32,7 @@ class LoaderIterator(ResumableIterator):
     _inherited = False
 
     def __init__(self, settings: Settings, sources: OrderSources) -> None:
-        self._settings, self._sources = settings, sources
+        self.settings, self._sources = settings, sources
         self._description = settings.describe()
         self._randomness = sources.save()
         self._seed = sources.draw_seed()
@@ -51,6 +51,8 @@ class LoaderIterator(ResumableIterator):
             forks.watch(self)
         try:
             batch = self._next_batch()
+            if self.settings.deliver:
+                batch = self.settings.deliver(batch)
         except StopIteration:
             self.finished = True
             self.close()
@@ -65,7 +67,7 @@ class LoaderIterator(ResumableIterator):
         return batch
 
     def __len__(self) -> int:
-        return self._settings.count_batches()
+        return self.settings.count_batches()
 
     def get_state(self) -> State:
         """The position after the last batch handed out, as plain JSON data."""

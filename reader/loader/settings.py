@@ -4,11 +4,16 @@ from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
+from feedline.reader.loader.collate import default_collate
 from feedline.reader.loader.interop import torch_base
 from feedline.reader.loader.samplers import DistributedSampler, count_batches
 from feedline.reader.telemetry.stats import Stats
 from feedline.reader.telemetry.timings import Timings
 from feedline.reader.workers import IdleWorkers
+
+
+def as_it_is(batch: Any) -> Any:
+    return batch
 
 
 @dataclass
@@ -31,6 +36,11 @@ class Settings:
         self.for_torch = for_torch  # batches are tensors, and torchdata's protocol is followed
         self.dataset = loader.dataset
         self.collate: Callable[[Any], Any] = loader.collate_fn
+        # If `collate` only stacks: what makes its result from arrays that are stacked already.
+        self.from_arrays: Callable[[Any], Any] | None = None
+        if self.collate is default_collate:
+            self.from_arrays = as_it_is
+        self.deliver: Callable[[Any], Any] | None = None  # the consumer's last step on a batch
         self.batch_size: int | None = loader.batch_size
         self.drop_last: bool = loader.drop_last
         self.batched = loader.batch_sampler is not None

@@ -51,7 +51,7 @@ class WalkIterator(LoaderIterator):
 
     def _seek(self, state: State) -> None:
         taken = counts(state["taken"])
-        if len(taken) not in (max(self._settings.workers, 1), self._is_pipeline or None):
+        if len(taken) not in (max(self.settings.workers, 1), self._is_pipeline or None):
             raise ValueError(
                 f"an iterable dataset's batches depend on num_workers, which was {len(taken)}."
             )
@@ -79,15 +79,16 @@ class ParallelWalkIterator(WalkIterator):
         while self._streams:
             worker = self._wait(session)
             self._taken[worker] += 1
-            for batch, self._states[worker], asked in self._streams[worker]:
-                self._check_split(session, asked)
-                return batch
+            if (walked := next(self._streams[worker], None)) is not None:
+                self._states[worker] = walked.state
+                self._check_split(session, walked.asked)
+                return walked.batch
             self._taken[worker] -= 1
             del self._streams[worker]
         raise StopIteration
 
     def _begin(self) -> WorkerSession:
-        settings = self._settings
+        settings = self.settings
         self._first_state = self._dataset_states()[0]
         loader = BatchLoader(self._batching, settings.workers, settings.worker_init)
         session = self._session = WorkerSession(settings, StreamServer(loader.walk))
@@ -97,7 +98,7 @@ class ParallelWalkIterator(WalkIterator):
 
     def _open_streams(self, session: WorkerSession, first: int) -> None:
         for worker in range(first, len(self._taken)):
-            start, ahead = self._taken[worker], self._settings.ahead
+            start, ahead = self._taken[worker], self.settings.ahead
             args = worker, self._seed, start, self._states[worker]
             stream = Stream[Walked](
                 session.pool, worker, *args, ahead=ahead, noun="batch", number=start
@@ -108,9 +109,9 @@ class ParallelWalkIterator(WalkIterator):
     def _wait(self, session: WorkerSession) -> int:
         """The worker whose batch comes next, once that batch is here."""
         turns = sorted(self._streams, key=lambda worker: (self._taken[worker], worker))
-        due = {self._streams[at].ticket: at for at in turns[: self._settings.in_order or None]}
+        due = {self._streams[at].ticket: at for at in turns[: self.settings.in_order or None]}
         try:
-            ticket = session.pool.wait(due, self._settings.timeout, self._streams[turns[0]].label)
+            ticket = session.pool.wait(due, self.settings.timeout, self._streams[turns[0]].label)
         except StallError:
             session.stalled = True
             raise
@@ -119,7 +120,7 @@ class ParallelWalkIterator(WalkIterator):
 
     def _check_split(self, session: WorkerSession, asked: bool) -> None:
         """Only a dataset that has `asked` which worker it is in can be splitting the work."""
-        settings, copies = self._settings, len(self._taken)
+        settings, copies = self.settings, len(self._taken)
         if asked and copies < settings.workers:
             self._taken += [0] * (settings.workers - copies)
             self._states += [self._first_state] * (settings.workers - copies)

@@ -19,8 +19,9 @@ class Batching(NamedTuple):
 
 
 class Walk(Iterator[Any]):
-    """The batches after `start`. A dataset that gave a `state` goes there, and any other is read
-    again from its beginning. A batch that fails has had its turn, and the walk goes on.
+    """The batches after `start`. One that fails has had its turn, and the walk goes on.
+
+    A dataset that gave a `state` goes there, and any other is read again from its beginning.
     """
 
     def __init__(self, batching: Batching, start: int = 0, state: State | None = None) -> None:
@@ -66,7 +67,7 @@ class Walk(Iterator[Any]):
             return state
         if self._samples is None or not self._batching.asks_state_dict:
             return self._state
-        parts = {"dataset": dataset, "iterator": None if self._samples is dataset else self._samples}
+        parts = {"dataset": dataset, "iterator": self._samples is not dataset and self._samples}
         found = {name: part.state_dict() for name, part in parts.items() if _has_state_dict(part)}
         # A dataset that has ended may already describe its next pass.
         return copy.deepcopy(found) | {"ended": self._ended} if found else None

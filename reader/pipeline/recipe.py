@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
+from feedline.reader import ranks
+from feedline.reader.loader.interop import accept_in_torch, refuse_in_torchs_worker
 from feedline.reader.pipeline import arguments
 from feedline.reader.pipeline.iterator import PipelineIterator
 from feedline.reader.pipeline.sizes import ENDLESS
@@ -28,14 +30,24 @@ class Recipe(Resumable[PipelineIterator]):
         self._stage = stage if name is None else stage.named(name)
         self._latest: Timings | None = None
         self._passes = Passes()
+        accept_in_torch(Recipe)
 
     def _open(self) -> PipelineIterator:
+        refuse_in_torchs_worker(self)
         sharding.check_ranks(self._stage)
         if warning := sharding.unequal_steps(self._stage):
             warnings.warn(warning, stacklevel=4)
         iterator = PipelineIterator(self._stage)
         self._latest = iterator.timings
         return iterator
+
+    def _check_sharded(self) -> None:
+        if self._stage.share is None and (size := ranks.current().size) > 1:
+            warnings.warn(
+                f"Each of {size} ranks reads the whole of this Pipeline, because no sampler can "
+                "split one. Add shard() to it.",
+                stacklevel=3,
+            )
 
     def _then(self, stage: Stage, name: str | None) -> Self:
         return type(self)(stage, name)

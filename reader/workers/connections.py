@@ -12,8 +12,10 @@ from feedline.reader.workers.process import Worker, stop
 
 
 class Connections:
-    """There is no thread in the parent. Its sockets never block, and whoever waits for a result
-    moves the bytes in both directions, so neither side can wait for the other to read.
+    """The parent's ends, served with no thread of their own.
+
+    The sockets never block, and whoever waits for a result moves the bytes in both directions, so
+    neither side can wait for the other to read.
     """
 
     def __init__(self) -> None:

@@ -78,7 +78,9 @@ class ParallelMap(Generic[T]):
         pool, began = self._pool, time.monotonic()
         overtake = not self._ordered and self._overtaking < _FURTHEST_OVERTAKING
         due: Collection[int] = self._pending if overtake else (oldest,)
-        while (ticket := pool.poll(due, _INPUT_POLL_SECONDS if self.room else POLL_SECONDS)) is None:
+        while (
+            ticket := pool.poll(due, _INPUT_POLL_SECONDS if self.room else POLL_SECONDS)
+        ) is None:
             checkpoint()
             if self._timeout is not None and pool.waited(due, began) >= self._timeout:
                 raise pool.stalled(oldest, self._timeout, self._label(self._pending[oldest]))

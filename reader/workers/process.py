@@ -58,7 +58,9 @@ class Worker:
             self._lifeline, their_lifeline = socket.socketpair()
             on_error.enter_context(self._lifeline)
             theirs.enter_context(their_lifeline)
-            self.process = _launch([their_connection.fileno(), their_lifeline.fileno()], self._environment)
+            self.process = _launch(
+                [their_connection.fileno(), their_lifeline.fileno()], self._environment
+            )
             on_error.pop_all()
         connection.setblocking(False)
         self.link = Link(connection)

@@ -112,7 +112,8 @@ class Sharing:
             return NotImplemented
         mapped = isinstance(root, numpy.memmap) and isinstance(root.base, mmap.mmap)
         if mapped and root.mode != "c" and root.filename and os.path.exists(root.filename):
-            file = (root.filename, "u1", "r" if root.mode == "r" else "r+", root.offset, root.nbytes)
+            mode = "r" if root.mode == "r" else "r+"
+            file = (root.filename, "u1", mode, root.offset, root.nbytes)
             found = _Rebuilt(numpy.memmap, file), array.ctypes.data - root.ctypes.data
         elif (shared := self._find_shared(array.ctypes.data)) is not None:
             found = shared
@@ -133,9 +134,9 @@ class Sharing:
     def _find_file(self, inode: int, path: str) -> _Rebuilt | None:
         for name in os.listdir("/proc/self/fd"):
             with contextlib.suppress(OSError):  # another thread has closed it
-                if os.readlink(f"/proc/self/fd/{name}") == path:
-                    if os.fstat(int(name)).st_ino == inode:
-                        return _Rebuilt(_map_file, (self._send(int(name)),))
+                link = f"/proc/self/fd/{name}"
+                if os.readlink(link) == path and os.stat(link).st_ino == inode:
+                    return _Rebuilt(_map_file, (self._send(int(name)),))
         return None
 
     @cached_property

@@ -1,7 +1,10 @@
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
 
+from feedline import DistributedSampler
 from feedline.reader import ranks
 from feedline.reader.ranks import Ranks
 
@@ -45,3 +48,38 @@ def test_a_bad_variable_is_named(monkeypatch, rank):
     monkeypatch.setattr(os, "environ", TORCHRUN | {"RANK": rank})
     with pytest.raises(ValueError, match="RANK"):
         ranks.current()
+
+
+def join_torch(monkeypatch, rank, size):
+    group = {
+        "is_initialized": lambda: True,
+        "get_rank": lambda: rank,
+        "get_world_size": lambda: size,
+    }
+    monkeypatch.setitem(sys.modules, "torch.distributed", SimpleNamespace(**group))
+
+
+def test_torchs_group_outranks_the_launcher_and_a_group_of_one(monkeypatch):
+    monkeypatch.setattr(os, "environ", SRUN)
+    join_torch(monkeypatch, 5, 6)
+    assert ranks.current() == (5, 6, 0)
+    ranks.set_group(Ranks())
+    assert ranks.current() == (5, 6, 0)
+
+
+@pytest.mark.parametrize(("initialized", "expected"), [(True, (1, 3, 0)), (False, (0, 1, 0))])
+def test_jax_is_asked_only_once_it_has_a_group(monkeypatch, initialized, expected):
+    monkeypatch.setattr(os, "environ", {})
+    jax = SimpleNamespace(process_index=lambda: 1, process_count=lambda: 3)
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    monkeypatch.setitem(
+        sys.modules, "jax.distributed", SimpleNamespace(is_initialized=lambda: initialized)
+    )
+    assert ranks.current() == expected
+
+
+def test_a_sampler_follows_a_group_that_is_made_after_it(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    sampler = DistributedSampler(range(6), shuffle=False)
+    join_torch(monkeypatch, 1, 2)
+    assert list(sampler) == [1, 3, 5]
