@@ -10,7 +10,7 @@ from feedline.program.layers.dense import dropout
 from feedline.program.layers.image import batch_norm, conv2d, pool2d
 from feedline.program.layers.indexing import split
 from feedline.program.layers.math import elementwise_mul
-from feedline.program.layers.sequence import sequence_conv, sequence_pool
+from feedline.program.layers.sequence.lod import sequence_conv, sequence_pool
 from feedline.program.param_attr import AttrLike
 
 Pair = int | Sequence[int]

@@ -14,16 +14,17 @@ class LoDReset(Op, type="lod_reset", inputs="X Y?"):
     """X with the LoD of Y, with Y's values as offsets if it has none, or with `target_lod`."""
 
     target_lod: Sequence[int] = ()
+    append: bool = False  # offsets become a level below those of X
     keeps_values: ClassVar[bool] = True
 
     def infer(self, x: Spec, y: Spec | None) -> Spec:
         if y is None and not self.target_lod:
             raise ValueError("needs either y or target_lod")
-        return x._replace(lod_level=max(y.lod_level if y else 0, 1))
+        return x._replace(lod_level=(y and y.lod_level) or 1 + x.lod_level * self.append)
 
     def compute(self, ctx: Context, x: Array, y: Array) -> Array:
         given = np.array(self.target_lod) if y is None else None if ctx.lods[1] else ctx.table(y)
-        *outer, offsets = ctx.lods[1] or (given,)
+        *outer, offsets = ctx.lods[1] or (*(ctx.lods[0] if self.append else ()), given)
         ctx.out_lod = (*outer, ctx.machine.derive(_checked_offsets, offsets, x.shape[0]))
         return x
 

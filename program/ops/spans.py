@@ -50,6 +50,11 @@ class Offsets:
     def longest(self) -> int:
         return int(self.lengths.max(initial=0))
 
+    @property
+    def mirrored(self) -> Table:
+        """For each row, the one that is as far from the other end of its sequence."""
+        return self.ends[self.owners] - 1 - self.steps
+
     def grid(self, width: int) -> Table:
         """The rows as [sequence, step], flattened, with -1 past each sequence's end."""
         steps = np.arange(width)
@@ -58,6 +63,18 @@ class Offsets:
     def cells(self, width: int) -> Table:
         """For each row, its place in `grid`."""
         return self.owners * width + self.steps
+
+
+class Ranking:
+    """The order in which a recurrent layer meets the elements of a batch's sequences."""
+
+    def __init__(self, offsets: Offsets) -> None:
+        self.order = np.argsort(-offsets.lengths, kind="stable")  # of the sequences
+        # For each step, how many sequences are still running, and how many elements came before.
+        self.running = offsets.count - np.bincount(offsets.lengths).cumsum()[:-1]
+        self.before = offsets_of(self.running)
+        steps = Offsets(self.before)
+        self.elements = offsets.starts[self.order][steps.steps] + steps.owners
 
 
 class Spans:
@@ -69,6 +86,16 @@ class Spans:
         self.xp, self.machine, self.offsets = ctx.xp, ctx.machine, lod[-1]
         self.count, self.rows = self.offsets.shape[0] - 1, rows
         self.machine.derive(_check_rows, self.offsets, rows)
+
+    @classmethod
+    def even(cls, ctx: Context, count: int, length: int) -> "Spans":
+        """Sequences of one length."""
+        return cls(ctx, (ctx.machine.derive(_even_offsets, count, length),), count * length)
+
+    def require_same(self, lod: LoD, what: str) -> None:
+        """Check that another input, if it has a LoD, is divided as this one is."""
+        if lod:
+            self.derive(_check_same, lod[-1], what)
 
     def derive(self, rule: Callable[..., Any], *args: Any) -> Any:
         """`rule(offsets, *args)` on the host: a table, a size, or a tuple of them."""
@@ -86,6 +113,10 @@ class Spans:
     def lengths(self) -> Array:
         return self.table((self.count,), attrgetter("lengths"))
 
+    def end_rows(self, last: bool) -> Array:
+        """Each sequence's first or last row, and -1 for an empty one."""
+        return self.table((self.count,), _end_rows, last)
+
     def spread(self, x: Array) -> Array:
         """Each sequence's row of x, repeated along that sequence."""
         return x.take(self.owners, 0)
@@ -102,6 +133,25 @@ class Spans:
 def _check_rows(offsets: Table, rows: int) -> None:
     if offsets[-1] != rows:
         raise ValueError(f"the input has {rows} rows, but its LoD covers {offsets[-1]}")
+
+
+def _end_rows(offsets: Offsets, last: bool) -> Table:
+    return np.where(offsets.lengths, offsets.ends - 1 if last else offsets.starts, -1)
+
+
+def _even_offsets(count: int, length: int) -> Table:
+    return np.arange(count + 1) * length
+
+
+def _check_same(offsets: Offsets, other: Table, what: str) -> None:
+    lengths = np.diff(other)
+    if len(lengths) != offsets.count:
+        raise ValueError(f"the input has {offsets.count} sequences, but {what} {len(lengths)}")
+    if (wrong := lengths != offsets.lengths).any():
+        at = wrong.argmax()
+        raise ValueError(
+            f"sample {at} has {offsets.lengths[at]} steps in the input, but {lengths[at]} in {what}"
+        )
 
 
 def _follow(rule: Callable[..., Any], offsets: Table, *args: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Recurrent ops with gates of their own: LSTM and GRU."""

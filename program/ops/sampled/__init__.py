@@ -1,0 +1,1 @@
+"""Losses that score only some of the classes, and draws of classes."""
