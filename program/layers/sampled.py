@@ -1,24 +1,24 @@
 """Losses for very many classes, and draws of classes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
 from feedline.program.graph import Variable
-from feedline.program.layers.layer import Layer, apply, detached, listed
-from feedline.program.layers.structures import convert_to_list
-from feedline.program.param_attr import AttrLike, to_param_attr
-from collections import deque
 from feedline.program.initializers import NumpyArrayInitializer
-from feedline.program.ops.lookup import OneHot
+from feedline.program.layers.layer import Layer, apply, detached
 from feedline.program.ops.losses import SoftmaxWithCrossEntropy
 from feedline.program.ops.sampled import classes, losses
+from feedline.program.param_attr import AttrLike
 
 
-def _class_weights(layer: Layer, x: Variable, count: int, attr: AttrLike, bias_attr: AttrLike) -> tuple[Variable, Variable | None]:
+def _class_weights(
+    layer: Layer, x: Variable, count: int, attr: AttrLike, bias_attr: AttrLike
+) -> tuple[Variable, Variable | None]:
     weight = layer.parameter(attr, [count, x.shape[1]], x.dtype)
     if bias_attr is False:
         return weight, None
@@ -99,7 +99,9 @@ def hsigmoid(
         raise ValueError(f"num_classes={num_classes} leaves the tree without an inner node.")
     layer = Layer("hierarchical_sigmoid", name)
     weight, bias = _class_weights(layer, input, nodes, param_attr, bias_attr)
-    op = losses.HierarchicalSigmoid(num_classes=num_classes, is_sparse=bool(is_sparse and is_custom))
+    op = losses.HierarchicalSigmoid(
+        num_classes=num_classes, is_sparse=bool(is_sparse and is_custom)
+    )
     return layer.result(op, input, weight, label, path_table, path_code, bias)
 
 
@@ -136,6 +138,12 @@ def bpr_loss(input: Variable, label: Variable, name: str | None = None) -> Varia
 
 
 @export("layers.nn")
-def sampling_id(x: Variable, min: float = 0.0, max: float = 1.0, seed: int | None = 0, dtype: DTypeLike = "float32") -> Variable:
+def sampling_id(
+    x: Variable,
+    min: float = 0.0,
+    max: float = 1.0,
+    seed: int | None = 0,
+    dtype: DTypeLike = "float32",
+) -> Variable:
     """For each row of probabilities, a column drawn by them: int64 whatever `dtype`, as in Paddle."""
     return apply(classes.SamplingId(min=float(min), max=float(max), seed=seed or 0), x)

@@ -1,23 +1,17 @@
 """LSTMs and GRUs that are one op each."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
-
 from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
 from feedline.program.graph import Variable
-from feedline.program.layers.layer import Layer, apply, detached, listed
-from feedline.program.layers.structures import convert_to_list
-from feedline.program.param_attr import AttrLike, to_param_attr
 from feedline.program.initializers import Initializer
 from feedline.program.layers.dense import fc
-from feedline.program.layers.tensor import concat
+from feedline.program.layers.layer import Layer, detached
+from feedline.program.layers.shapes import concat
 from feedline.program.ops.recurrent.gates import require_activations
 from feedline.program.ops.recurrent.gru import GRU, GRUUnit
 from feedline.program.ops.recurrent.lstm import LSTM, LSTMUnit, ProjectedLSTM
 from feedline.program.ops.recurrent.stacked import StackedLSTM
+from feedline.program.param_attr import AttrLike
 
 
 def _lstm_bias(layer: Layer, op: LSTM, attr: AttrLike, size: int, dtype: DTypeLike) -> Variable:
@@ -26,7 +20,9 @@ def _lstm_bias(layer: Layer, op: LSTM, attr: AttrLike, size: int, dtype: DTypeLi
     return layer.parameter(attr, [1, (7 if op.use_peepholes else 4) * size], dtype, is_bias=True)
 
 
-def _gru_parameters(layer: Layer, attr: AttrLike, bias_attr: AttrLike, size: int, dtype: DTypeLike) -> tuple[Variable, Variable | None]:
+def _gru_parameters(
+    layer: Layer, attr: AttrLike, bias_attr: AttrLike, size: int, dtype: DTypeLike
+) -> tuple[Variable, Variable | None]:
     weight = layer.parameter(attr, [size, 3 * size], dtype)
     if bias_attr is False:
         return weight, None
@@ -59,7 +55,9 @@ def dynamic_lstm(
         candidate_activation=candidate_activation,
     )
     weight = layer.parameter(param_attr, [size, 4 * size], dtype)
-    hidden, cell = layer.apply(op, input, h_0, c_0, weight, _lstm_bias(layer, op, bias_attr, size, dtype))
+    hidden, cell = layer.apply(
+        op, input, h_0, c_0, weight, _lstm_bias(layer, op, bias_attr, size, dtype)
+    )
     return hidden, cell
 
 
@@ -95,8 +93,13 @@ def dynamic_lstmp(
         cell_clip=float(cell_clip or 0),
         proj_clip=float(proj_clip or 0),
     )
-    weights = [layer.parameter(param_attr, shape, dtype) for shape in ([proj_size, 4 * size], [size, proj_size])]
-    hidden, cell = layer.apply(op, input, h_0, c_0, *weights, _lstm_bias(layer, op, bias_attr, size, dtype))
+    weights = [
+        layer.parameter(param_attr, shape, dtype)
+        for shape in ([proj_size, 4 * size], [size, proj_size])
+    ]
+    hidden, cell = layer.apply(
+        op, input, h_0, c_0, *weights, _lstm_bias(layer, op, bias_attr, size, dtype)
+    )
     return hidden, cell
 
 
@@ -120,7 +123,9 @@ def dynamic_gru(
         activation=candidate_activation,
         origin_mode=bool(origin_mode),
     )
-    return layer.result(op, input, h_0, *_gru_parameters(layer, param_attr, bias_attr, size, input.dtype))
+    return layer.result(
+        op, input, h_0, *_gru_parameters(layer, param_attr, bias_attr, size, input.dtype)
+    )
 
 
 @export("layers.rnn")

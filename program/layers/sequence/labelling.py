@@ -1,24 +1,22 @@
 """Losses, decoders and measures for models that label sequences."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
 from feedline.program.graph import Variable
-from feedline.program.layers.layer import Layer, apply, detached, listed
-from feedline.program.layers.structures import convert_to_list
-from feedline.program.param_attr import AttrLike, to_param_attr
 from feedline.program.layers.indexing import topk
-from feedline.program.layers.shapes import squeeze
+from feedline.program.layers.layer import Layer, apply
 from feedline.program.layers.sequence.lod import sequence_unpad
+from feedline.program.layers.shapes import squeeze
 from feedline.program.ops.sequence import crf, ctc, measures
+from feedline.program.param_attr import AttrLike, to_param_attr
 
 
 @export("layers.nn")
-def linear_chain_crf(input: Variable, label: Variable, param_attr: AttrLike = None, length: Variable | None = None) -> Variable:
+def linear_chain_crf(
+    input: Variable, label: Variable, param_attr: AttrLike = None, length: Variable | None = None
+) -> Variable:
     """The negative log-likelihood of each sequence's labels."""
     layer, size = Layer("linear_chain_crf"), input.shape[-1]
     weight = layer.parameter(param_attr, [size + 2, size], input.dtype)
@@ -27,7 +25,12 @@ def linear_chain_crf(input: Variable, label: Variable, param_attr: AttrLike = No
 
 
 @export("layers.nn")
-def crf_decoding(input: Variable, param_attr: AttrLike, label: Variable | None = None, length: Variable | None = None) -> Variable:
+def crf_decoding(
+    input: Variable,
+    param_attr: AttrLike,
+    label: Variable | None = None,
+    length: Variable | None = None,
+) -> Variable:
     """The likeliest tags under the transitions that `param_attr` names; or 1 where they are `label`."""
     if (name := to_param_attr(param_attr).name) is None:
         raise ValueError("crf_decoding needs a ParamAttr with the name of the CRF's parameter.")

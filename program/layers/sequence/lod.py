@@ -6,9 +6,9 @@ from feedline.program.dtypes import DTypeLike, var_type
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, detached, listed
+from feedline.program.layers.structures import convert_to_list
 from feedline.program.ops import lod
 from feedline.program.ops.sequence import arranging, padding, pooling, windows
-from feedline.program.layers.structures import convert_to_list
 from feedline.program.param_attr import AttrLike
 
 
@@ -73,7 +73,9 @@ def sequence_expand_as(x: Variable, y: Variable, name: str | None = None) -> Var
 
 
 @export("layers.sequence_lod")
-def sequence_expand(x: Variable, y: Variable, ref_level: int = -1, name: str | None = None) -> Variable:
+def sequence_expand(
+    x: Variable, y: Variable, ref_level: int = -1, name: str | None = None
+) -> Variable:
     """Each sequence or row of x, once for each element of its sequence in a level of y's LoD."""
     return apply(arranging.SequenceExpand(ref_level=ref_level), x, y, name=name)
 
@@ -84,7 +86,9 @@ def sequence_concat(input: Sequence[Variable], name: str | None = None) -> Varia
 
 
 @export("layers.sequence_lod")
-def sequence_slice(input: Variable, offset: Variable, length: Variable, name: str | None = None) -> Variable:
+def sequence_slice(
+    input: Variable, offset: Variable, length: Variable, name: str | None = None
+) -> Variable:
     return apply(arranging.SequenceSlice(), input, offset, length, name=name)
 
 
@@ -94,13 +98,17 @@ def sequence_reshape(input: Variable, new_dim: int) -> Variable:
 
 
 @export("layers.sequence_lod")
-def sequence_scatter(input: Variable, index: Variable, updates: Variable, name: str | None = None) -> Variable:
+def sequence_scatter(
+    input: Variable, index: Variable, updates: Variable, name: str | None = None
+) -> Variable:
     """Add sequence i of `updates` to row i of `input`, in the columns that `index` names."""
     return apply(arranging.SequenceScatter(), input, index, updates, name=name)
 
 
 @export("layers.sequence_lod")
-def sequence_enumerate(input: Variable, win_size: int, pad_value: int = 0, name: str | None = None) -> Variable:
+def sequence_enumerate(
+    input: Variable, win_size: int, pad_value: int = 0, name: str | None = None
+) -> Variable:
     """For each id, the n-gram that starts at it."""
     op = windows.SequenceEnumerate(win_size=win_size, pad_value=pad_value)
     return detached(apply(op, input, name=name))
@@ -148,7 +156,9 @@ def lod_append(x: Variable, level: Sequence[int] | Variable) -> Variable:
 
 
 @export("layers.nn")
-def row_conv(input: Variable, future_context_size: int, param_attr: AttrLike = None, act: str | None = None) -> Variable:
+def row_conv(
+    input: Variable, future_context_size: int, param_attr: AttrLike = None, act: str | None = None
+) -> Variable:
     layer = Layer("row_conv")
     weight = layer.parameter(param_attr, [future_context_size + 1, input.shape[-1]], input.dtype)
     return layer.activate(layer.result(windows.RowConv(), input, weight), act)

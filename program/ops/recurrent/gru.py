@@ -1,19 +1,25 @@
 """Gated recurrent units, over sequences and for one step."""
 
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
-from feedline.program.ops.recurrent.gates import SQUASHES, blocks, require_activations, require_shapes, store
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    Op,
+    Spec,
+)
+from feedline.program.ops.recurrent.gates import (
+    SQUASHES,
+    blocks,
+    require_activations,
+    require_shapes,
+    store,
+)
 from feedline.program.ops.sequence.timeline import Timeline
-from typing import NamedTuple
+from feedline.program.ops.spans import (
+    Spans,
+)
 
 
 class Gated(Op):
@@ -48,7 +54,9 @@ class Gated(Op):
         new[...] = squash(xp, x[:, both:] + (reset * old) @ matrices[1])
         return new + update * (old - new) if self.origin_mode else old + update * (new - old)
 
-    def step_back(self, dy: Array, old: Array, transposed: Sequence[Array], gates: Array, dx: Array) -> Array:
+    def step_back(
+        self, dy: Array, old: Array, transposed: Sequence[Array], gates: Array, dx: Array
+    ) -> Array:
         """The old state's gradient. This fills `dx`."""
         gate_slope, slope = (SQUASHES[name].slope for name in self.activations)
         (update, reset, new), (dupdate, dreset, dnew) = blocks(gates, 3), blocks(dx, 3)
@@ -61,7 +69,9 @@ class Gated(Op):
 
 def _matrices(weight: Array) -> tuple[Array, Array]:
     size, flat = weight.shape[0], weight.reshape(-1)
-    return flat[: 2 * size * size].reshape(size, 2 * size), flat[2 * size * size :].reshape(size, size)
+    return flat[: 2 * size * size].reshape(size, 2 * size), flat[2 * size * size :].reshape(
+        size, size
+    )
 
 
 def _parameter_gradients(xp: Any, old: Array, gates: Array, dx: Array) -> tuple[Array, Array]:
@@ -84,7 +94,10 @@ class GRU(Gated, type="gru", inputs="Input H0? Weight Bias?", outputs="Hidden"):
         return self.hidden_spec(x, h0, weight, bias)
 
     def compute(self, ctx: Context, x: Array, h0: Array, weight: Array, bias: Array) -> Array:
-        time, matrices = Timeline(Spans(ctx, ctx.lods[0], x.shape[0]), self.is_reverse), _matrices(weight)
+        time, matrices = (
+            Timeline(Spans(ctx, ctx.lods[0], x.shape[0]), self.is_reverse),
+            _matrices(weight),
+        )
         hidden, gates = time.states(matrices[1], h0), ctx.xp.empty(x.shape, x.dtype)
         for now, earlier in time.steps():
             step = x.take(time.elements[now], 0)
@@ -93,18 +106,27 @@ class GRU(Gated, type="gru", inputs="Input H0? Weight Bias?", outputs="Hidden"):
         ctx.out_lod, ctx.saved = ctx.lods[0], (time, hidden, gates)
         return time.restored(hidden)
 
-    def grad(self, ctx: Context, dy: Array, y: Array, x: Array, h0: Array, weight: Array, bias: Array) -> Any:
+    def grad(
+        self, ctx: Context, dy: Array, y: Array, x: Array, h0: Array, weight: Array, bias: Array
+    ) -> Any:
         time, hidden, gates = ctx.saved
         back = [ctx.xp.ascontiguousarray(matrix.T) for matrix in _matrices(weight)]
         dhidden, dx = time.gradients(dy), ctx.xp.empty_like(gates)
         for now, earlier in time.steps(backward=True):
-            dhidden[earlier] += self.step_back(dhidden[now], hidden[earlier], back, gates[now], dx[now])
+            dhidden[earlier] += self.step_back(
+                dhidden[now], hidden[earlier], back, gates[now], dx[now]
+            )
         dweight, dbias = _parameter_gradients(ctx.xp, time.earlier(hidden), gates, dx)
         dh0 = None if h0 is None else time.initial(dhidden)
         return time.restored(dx), dh0, dweight, None if bias is None else dbias
 
 
-class GRUUnit(Gated, type="gru_unit", inputs="Input HiddenPrev Weight Bias?", outputs="Hidden ResetHiddenPrev Gate"):
+class GRUUnit(
+    Gated,
+    type="gru_unit",
+    inputs="Input HiddenPrev Weight Bias?",
+    outputs="Hidden ResetHiddenPrev Gate",
+):
     activation: int = 2
     gate_activation: int = 1
 
@@ -125,7 +147,9 @@ class GRUUnit(Gated, type="gru_unit", inputs="Input HiddenPrev Weight Bias?", ou
         hidden = self.step(ctx.xp, x if bias is None else x + bias, old, _matrices(weight), gates)
         return hidden, blocks(gates, 3)[1] * old, gates
 
-    def grad(self, ctx: Context, dy: Array, y: Array, x: Array, old: Array, weight: Array, bias: Array) -> Any:
+    def grad(
+        self, ctx: Context, dy: Array, y: Array, x: Array, old: Array, weight: Array, bias: Array
+    ) -> Any:
         dx = ctx.xp.empty_like(gates := ctx.saved)
         dold = self.step_back(dy, old, [matrix.T for matrix in _matrices(weight)], gates, dx)
         dweight, dbias = _parameter_gradients(ctx.xp, old, gates, dx)

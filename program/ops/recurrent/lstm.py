@@ -1,19 +1,17 @@
 """Long short-term memory, over sequences and for one step."""
 
-from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
-from feedline.program.ops.recurrent.gates import SQUASHES, blocks, require_activations, require_shapes, store
+from feedline.program.ops.base import Array, Context, Op, Spec
+from feedline.program.ops.recurrent.gates import (
+    SQUASHES,
+    blocks,
+    require_activations,
+    require_shapes,
+    store,
+)
 from feedline.program.ops.sequence.timeline import Timeline
-from typing import NamedTuple
+from feedline.program.ops.spans import Spans
 
 
 class Weights(NamedTuple):
@@ -56,13 +54,25 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
         )
         return x.like((x.shape[0], width)), x.like((x.shape[0], size))
 
-    def compute(self, ctx: Context, x: Array, h0: Array, c0: Array, weight: Array, *rest: Array) -> Any:
+    def compute(
+        self, ctx: Context, x: Array, h0: Array, c0: Array, weight: Array, *rest: Array
+    ) -> Any:
         time = Timeline(Spans(ctx, ctx.lods[0], x.shape[0]), self.is_reverse)
         ctx.saved = run = self.run(time, x, h0, c0, Weights(weight, rest[-1][0], *rest[:-1]))
         ctx.out_lod = ctx.lods[0]
         return time.restored(run.hidden), time.restored(run.cells)
 
-    def grad(self, ctx: Context, dys: Any, ys: Any, x: Array, h0: Array, c0: Array, weight: Array, *rest: Array) -> Any:
+    def grad(
+        self,
+        ctx: Context,
+        dys: Any,
+        ys: Any,
+        x: Array,
+        h0: Array,
+        c0: Array,
+        weight: Array,
+        *rest: Array,
+    ) -> Any:
         time = ctx.saved.time
         dhidden, dcells = map(time.gradients, dys)
         dx, d = self.run_back(ctx.saved, dhidden, dcells, Weights(weight, rest[-1][0], *rest[:-1]))
@@ -77,8 +87,14 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
         cells, gates = time.states(x[:, :size], c0), xp.empty(x.shape, x.dtype)
         peeps = blocks(weights.bias[4 * size :], 3)
         for now, earlier in time.steps():
-            sums = hidden[earlier] @ weights.recurrent, x.take(time.elements[now], 0), weights.bias[: 4 * size]
-            new, admit, keep, show = (a + b + c for a, b, c in zip(*(blocks(s, 4) for s in sums), strict=True))
+            sums = (
+                hidden[earlier] @ weights.recurrent,
+                x.take(time.elements[now], 0),
+                weights.bias[: 4 * size],
+            )
+            new, admit, keep, show = (
+                a + b + c for a, b, c in zip(*(blocks(s, 4) for s in sums), strict=True)
+            )
             old = cells[earlier]
             new = SQUASHES[self.candidate_activation].of(xp, new)
             admit = gate(xp, self._peeping(admit, old, peeps[0]))
@@ -90,10 +106,16 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
             hidden[now] = self.project(xp, shown, weights)
         return Run(time, hidden, cells, gates)
 
-    def run_back(self, run: Run, dhidden: Array, dcells: Array, weights: Weights) -> tuple[Array, Weights]:
+    def run_back(
+        self, run: Run, dhidden: Array, dcells: Array, weights: Weights
+    ) -> tuple[Array, Weights]:
         """The gradients of x and the weights. Those of the states are completed in place."""
         time, hidden, cells, gates = run
-        xp, squash, slope = time.xp, SQUASHES[self.cell_activation], SQUASHES[self.gate_activation].slope
+        xp, squash, slope = (
+            time.xp,
+            SQUASHES[self.cell_activation],
+            SQUASHES[self.gate_activation].slope,
+        )
         dgates, back = xp.empty_like(gates), xp.ascontiguousarray(weights.recurrent.T)
         peeps = blocks(weights.bias[gates.shape[1] :], 3)
         for now, earlier in time.steps(backward=True):
@@ -112,7 +134,9 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
         dbias, dprojection = [dgates.sum(0)], None
         if self.use_peepholes:
             seen = *[time.earlier(cells)] * 2, cells[: time.rows]
-            dbias += [(d * cell).sum(0) for d, cell in zip(blocks(dgates, 4)[1:], seen, strict=True)]
+            dbias += [
+                (d * cell).sum(0) for d, cell in zip(blocks(dgates, 4)[1:], seen, strict=True)
+            ]
         if weights.projection is not None:
             shown = blocks(gates, 4)[3] * squash.of(xp, cells[: time.rows])
             dprojection = shown.T @ dhidden[: time.rows]
@@ -136,7 +160,9 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
         return dhidden
 
 
-class ProjectedLSTM(LSTM, type="lstmp", inputs="Input H0? C0? Weight ProjWeight Bias", outputs="Projection Cell"):
+class ProjectedLSTM(
+    LSTM, type="lstmp", inputs="Input H0? C0? Weight ProjWeight Bias", outputs="Projection Cell"
+):
     """An LSTM whose hidden state is projected to another width. A clip of 0 is none."""
 
     cell_clip: float = 0.0
@@ -190,7 +216,9 @@ class LSTMUnit(Op, type="lstm_unit", inputs="X C_prev", outputs="C H"):
 
     def compute(self, ctx: Context, x: Array, old: Array) -> Any:
         admit, keep, show, new = blocks(x, 4)
-        admit, keep, show = (SQUASHES["sigmoid"].of(ctx.xp, g) for g in (admit, keep + self.forget_bias, show))
+        admit, keep, show = (
+            SQUASHES["sigmoid"].of(ctx.xp, g) for g in (admit, keep + self.forget_bias, show)
+        )
         new = ctx.xp.tanh(new)
         squashed = ctx.xp.tanh(cell := keep * old + admit * new)
         ctx.saved = admit, keep, show, new, squashed
@@ -200,5 +228,9 @@ class LSTMUnit(Op, type="lstm_unit", inputs="X C_prev", outputs="C H"):
         admit, keep, show, new, squashed = ctx.saved
         slope, tanh_slope = SQUASHES["sigmoid"].slope, SQUASHES["tanh"].slope
         dcell = dys[0] + dys[1] * show * tanh_slope(squashed)
-        dgates = dcell * new * slope(admit), dcell * old * slope(keep), dys[1] * squashed * slope(show)
+        dgates = (
+            dcell * new * slope(admit),
+            dcell * old * slope(keep),
+            dys[1] * squashed * slope(show),
+        )
         return ctx.xp.concatenate([*dgates, dcell * admit * tanh_slope(new)], 1), dcell * keep

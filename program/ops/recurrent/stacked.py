@@ -1,21 +1,13 @@
 """Layers of LSTMs over a padded batch, with all parameters in one vector as cuDNN has them."""
 
-from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, ClassVar
 
-import numpy as np
-
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
-from feedline.program.ops.recurrent.gates import SQUASHES, blocks, require_activations, require_shapes, store
-from feedline.program.ops.sequence.timeline import Timeline
-from typing import NamedTuple
-from feedline.program.ops.dropout import Dropout
+from feedline.program.ops.base import Array, Context, Op, Spec
+from feedline.program.ops.recurrent.gates import blocks, require_shapes, store
 from feedline.program.ops.recurrent.lstm import LSTM, Weights
+from feedline.program.ops.sequence.timeline import Timeline
+from feedline.program.ops.shapes import pieces
+from feedline.program.ops.spans import Spans
 
 _PLAIN = LSTM(use_peepholes=False)
 _OUR_ORDER, _THEIR_ORDER = (2, 0, 1, 3), (1, 2, 0, 3)  # cuDNN has the candidate third
@@ -63,9 +55,14 @@ class StackedLSTM(Op, type="cudnn_lstm", inputs="Input InitH InitC W", outputs="
     def _parameters(self, weight: Array) -> list[list[Array]]:
         """For each layer and direction, views of its two matrices and two biases: [4, size, -1]."""
         size, count = self.hidden_size, self.num_layers * self.directions
-        inputs = [self.input_size if at < self.directions else self.directions * size for at in range(count)]
+        inputs = [
+            self.input_size if at < self.directions else self.directions * size
+            for at in range(count)
+        ]
         widths = [*(width for each in inputs for width in (each, size)), *[1] * 2 * count]
-        parts = [part.reshape(4, size, -1) for part in pieces(weight, [4 * size * w for w in widths], 0)]
+        parts = [
+            part.reshape(4, size, -1) for part in pieces(weight, [4 * size * w for w in widths], 0)
+        ]
         return [parts[2 * at :][:2] + parts[2 * (count + at) :][:2] for at in range(count)]
 
     def compute(self, ctx: Context, x: Array, h0: Array, c0: Array, weight: Array) -> Any:
@@ -78,10 +75,14 @@ class StackedLSTM(Op, type="cudnn_lstm", inputs="Input InitH InitC W", outputs="
                 xp.concatenate([view[block] for block in _OUR_ORDER]) for view in views
             )
             weights = Weights(xp.ascontiguousarray(recurrent.T), (biases[0] + biases[1])[:, 0])
-            runs.append(_PLAIN.run(times[at % self.directions], rows @ matrix.T, h0[at], c0[at], weights))
+            runs.append(
+                _PLAIN.run(times[at % self.directions], rows @ matrix.T, h0[at], c0[at], weights)
+            )
             ctx.saved.append((runs[-1], rows, matrix, weights, kept))
             if len(runs) % self.directions == 0:
-                rows = xp.concatenate([run.time.restored(run.hidden) for run in runs[-self.directions :]], 1)
+                rows = xp.concatenate(
+                    [run.time.restored(run.hidden) for run in runs[-self.directions :]], 1
+                )
                 if self.dropout_prob and not self.is_test and len(runs) < h0.shape[0]:
                     kept = (ctx.machine.uniform(rows.shape) >= self.dropout_prob).astype(x.dtype)
                     rows = rows * (kept := kept / (1 - self.dropout_prob))
@@ -91,7 +92,9 @@ class StackedLSTM(Op, type="cudnn_lstm", inputs="Input InitH InitC W", outputs="
             xp.stack([run.time.final(run.cells) for run in runs]),
         )
 
-    def grad(self, ctx: Context, dys: Any, ys: Any, x: Array, h0: Array, c0: Array, weight: Array) -> Any:
+    def grad(
+        self, ctx: Context, dys: Any, ys: Any, x: Array, h0: Array, c0: Array, weight: Array
+    ) -> Any:
         xp, (steps, count, width) = ctx.xp, x.shape
         dh0, dc0, dweight = (xp.empty(like.shape, x.dtype) for like in (h0, c0, weight))
         drows, shares = dys[0].swapaxes(0, 1).reshape(count * steps, dys[0].shape[2]), []
@@ -103,7 +106,9 @@ class StackedLSTM(Op, type="cudnn_lstm", inputs="Input InitH InitC W", outputs="
             xp.add.at(dcells, run.time.lasts, dys[2][at])
             dgates, d = _PLAIN.run_back(run, dhidden, dcells, weights)
             dh0[at], dc0[at] = run.time.initial(dhidden), run.time.initial(dcells)
-            for view, ours in zip(views, (dgates.T @ rows, d.recurrent.T, d.bias, d.bias), strict=True):
+            for view, ours in zip(
+                views, (dgates.T @ rows, d.recurrent.T, d.bias, d.bias), strict=True
+            ):
                 store(list(view), *(ours.reshape(view.shape)[block] for block in _THEIR_ORDER))
             shares.append(dgates @ matrix)
             if len(shares) == self.directions:

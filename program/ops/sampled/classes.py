@@ -1,25 +1,32 @@
 """Draws of classes."""
 
+import math
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
-import math
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    IndexRange,
+    Op,
+    Spec,
+    agree,
+    require_floats,
+    require_integers,
+)
 from feedline.program.ops.draws import SeededDraws
 from feedline.program.ops.sampled.twister import seeded_fractions
+from feedline.program.ops.sparse import sum_rows
 
 
 def fractions(ctx: Context, seed: int, count: int) -> Array:
     """Draws from [0, 1) in float64: fresh ones for seed 0, and otherwise the same on every run."""
     if seed:
-        return ctx.machine.constant(ctx.machine.derive(seeded_fractions, seed, count)).reshape(count)
+        return ctx.machine.constant(ctx.machine.derive(seeded_fractions, seed, count)).reshape(
+            count
+        )
     # One float32 draw would favour some of a million classes by a sixteenth.
     coarse, fine = (ctx.machine.uniform((count,)).astype("float64") for _ in range(2))
     return coarse + fine * 2.0**-24
@@ -44,7 +51,9 @@ class SamplingId(Op, type="sampling_id"):
     def infer(self, x: Spec) -> Spec:
         require_floats(x)
         if len(x.shape) != 2 or self.min >= self.max:
-            raise ValueError(f"needs a matrix and min < max, not {list(x.shape)}, {self.min}, {self.max}")
+            raise ValueError(
+                f"needs a matrix and min < max, not {list(x.shape)}, {self.min}, {self.max}"
+            )
         return Spec(x.shape[:1], np.dtype("int64"))
 
     def compute(self, ctx: Context, x: Array) -> Array:
@@ -75,7 +84,9 @@ class SampleLogits(
         require_floats(x)
         require_integers(labels, "labels")
         if len(x.shape) != 2 or not agree(labels.shape, (x.shape[0], -1)):
-            raise ValueError(f"logits {list(x.shape)} and labels {list(labels.shape)} must be matrices of one height")
+            raise ValueError(
+                f"logits {list(x.shape)} and labels {list(labels.shape)} must be matrices of one height"
+            )
         shape = x.shape[0], labels.shape[1] + self.num_samples
         if self.use_customized_samples and not all(c and agree(c.shape, shape) for c in custom):
             raise ValueError(f"customized samples and probabilities must have shape {list(shape)}")
@@ -86,7 +97,9 @@ class SampleLogits(
         if not self.use_customized_samples:
             classes, chances = self._drawn(ctx, labels, x.shape[1])
         ctx.saved = xp.arange(rows)[:, None] * x.shape[1] + classes
-        logits = x.reshape(x.size).take(ctx.saved) - xp.clip(xp.log(chances), -1e20, 1e20).astype(x.dtype)
+        logits = x.reshape(x.size).take(ctx.saved) - xp.clip(xp.log(chances), -1e20, 1e20).astype(
+            x.dtype
+        )
         if self.remove_accidental_hits:
             hits = (classes[:, true:, None] == classes[:, None, :true]).any(2)
             logits[:, true:] -= hits.astype(x.dtype) * 1e20
@@ -98,11 +111,17 @@ class SampleLogits(
         size, firsts = self.num_samples, np.empty(0, int)
         while len(firsts) < self.num_samples:
             size *= 2
-            draws = seeded_fractions(self.seed, size) if self.seed else ctx.machine.generator(0).random(size)
+            draws = (
+                seeded_fractions(self.seed, size)
+                if self.seed
+                else ctx.machine.generator(0).random(size)
+            )
             drawn = log_uniform(np, draws, count)
             firsts = np.sort(np.unique(drawn, return_index=True)[1])[: self.num_samples]
         xp, tries = ctx.xp, int(firsts[-1]) + 1
-        shared = xp.broadcast_to(ctx.machine.constant(drawn[firsts]), (labels.shape[0], len(firsts)))
+        shared = xp.broadcast_to(
+            ctx.machine.constant(drawn[firsts]), (labels.shape[0], len(firsts))
+        )
         classes = xp.concatenate([labels, shared], 1)
         each = log_uniform_chance(xp, classes, count)
         return classes, each * tries if tries == len(firsts) else -xp.expm1(tries * xp.log1p(-each))

@@ -1,18 +1,22 @@
 """Losses for very many classes."""
 
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    IndexRange,
+    Op,
+    Spec,
+    agree,
+    require_floats,
+    require_integers,
+)
 from feedline.program.ops.sampled.classes import fractions, log_uniform, log_uniform_chance
-from feedline.program.ops.sparse import SparseRows
+from feedline.program.ops.sparse import SparseRows, sum_rows
 
 SAMPLERS = "uniform", "log_uniform", "custom_dist"
 
@@ -50,8 +54,14 @@ class _Scores:
 
     def gradients(self, xp: Any, dy: Array) -> tuple[Array, SparseRows, Array]:
         drows = (dy[:, :, None] * self.x[:, None]).reshape(dy.size, self.x.shape[1])
-        dbias = sum_rows(xp, self.height, self.rows, dy.reshape(dy.size, 1)) if self.has_bias else None
-        return (dy[:, :, None] * self.picked).sum(1), SparseRows(self.rows, drows, self.height), dbias
+        dbias = (
+            sum_rows(xp, self.height, self.rows, dy.reshape(dy.size, 1)) if self.has_bias else None
+        )
+        return (
+            (dy[:, :, None] * self.picked).sum(1),
+            SparseRows(self.rows, drows, self.height),
+            dbias,
+        )
 
 
 class NCE(
@@ -71,7 +81,9 @@ class NCE(
 
     def infer(self, x: Spec, label: Spec, weight: Spec, *rest: Spec | None) -> Spec:
         if self.num_neg_samples < 1 or not 1 < self.num_total_classes == weight.shape[0]:
-            raise ValueError("needs num_neg_samples from 1, and a weight for each of 2 or more classes")
+            raise ValueError(
+                "needs num_neg_samples from 1, and a weight for each of 2 or more classes"
+            )
         if self.sampler not in (0, 1) and (self.sampler != 2 or None in rest[2:]):
             raise ValueError(f"sampler {self.sampler} is unknown, or lacks its tables")
         return _per_sample(x, label, weight, -1)
@@ -116,7 +128,9 @@ class NCE(
         return IndexRange(1, self.num_total_classes)
 
 
-class HierarchicalSigmoid(Op, type="hierarchical_sigmoid", inputs="X W Label PathTable? PathCode? Bias?"):
+class HierarchicalSigmoid(
+    Op, type="hierarchical_sigmoid", inputs="X W Label PathTable? PathCode? Bias?"
+):
     """The loss of each turn on the way to a label in a binary tree, by default a complete one.
 
     A path of one's own ends at its first negative node. As in Paddle, each unused turn costs log 2.
@@ -126,12 +140,29 @@ class HierarchicalSigmoid(Op, type="hierarchical_sigmoid", inputs="X W Label Pat
     is_sparse: bool = False
     remote_prefetch: bool = False
 
-    def infer(self, x: Spec, weight: Spec, label: Spec, nodes: Spec | None, turns: Spec | None, bias: Spec | None) -> Spec:
+    def infer(
+        self,
+        x: Spec,
+        weight: Spec,
+        label: Spec,
+        nodes: Spec | None,
+        turns: Spec | None,
+        bias: Spec | None,
+    ) -> Spec:
         if (nodes and nodes.shape[1:]) != (turns and turns.shape[1:]):
             raise ValueError("path_table and path_code must both be given, with one shape")
         return _per_sample(x, label, weight)
 
-    def compute(self, ctx: Context, x: Array, weight: Array, label: Array, nodes: Array, turns: Array, bias: Array) -> Array:
+    def compute(
+        self,
+        ctx: Context,
+        x: Array,
+        weight: Array,
+        label: Array,
+        nodes: Array,
+        turns: Array,
+        bias: Array,
+    ) -> Array:
         xp = ctx.xp
         if nodes is None:
             powers = ctx.machine.constant(2 ** np.arange((self.num_classes - 1).bit_length()))
@@ -150,7 +181,9 @@ class HierarchicalSigmoid(Op, type="hierarchical_sigmoid", inputs="X W Label Pat
         dx, dweight, dbias = scores.gradients(ctx.xp, dy * slopes)
         return dx, dweight, None, None, None, dbias
 
-    def index_range(self, x: Spec, weight: Spec, label: Spec, nodes: Spec | None, *_: Spec) -> IndexRange | None:
+    def index_range(
+        self, x: Spec, weight: Spec, label: Spec, nodes: Spec | None, *_: Spec
+    ) -> IndexRange | None:
         return None if nodes else IndexRange(2, self.num_classes)
 
 

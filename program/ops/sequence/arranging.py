@@ -2,14 +2,30 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    IndexRange,
+    Op,
+    Spec,
+    Table,
+    agree,
+    product,
+    require_integers,
+)
+from feedline.program.ops.math import same_dtype
 from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
+from feedline.program.ops.spans import (
+    NO_LOD,
+    Offsets,
+    Spans,
+    offsets_of,
+    require_lod,
+)
 from feedline.program.ops.sparse import sum_rows
 
 
@@ -95,7 +111,9 @@ class SequenceConcat(Op, type="sequence_concat", inputs="X*"):
         return Spec((-1, *xs[0].shape[1:]), xs[0].dtype, 1)
 
     def compute(self, ctx: Context, xs: list[Array]) -> Array:
-        levels = [Spans(ctx, lod, x.shape[0]).offsets for lod, x in zip(ctx.lods[0], xs, strict=True)]
+        levels = [
+            Spans(ctx, lod, x.shape[0]).offsets for lod, x in zip(ctx.lods[0], xs, strict=True)
+        ]
         rows, offsets = ctx.machine.derive(_interleaved, *levels)
         whole = ctx.xp.concatenate(xs)
         ctx.out_lod, ctx.saved = (offsets,), ctx.machine.constant(rows).reshape(whole.shape[0])
@@ -133,7 +151,9 @@ class SequenceSlice(Op, type="sequence_slice", inputs="X Offset Length"):
 def _sliced(offsets: Offsets, starts: Table, lengths: Table) -> tuple[Table, Table]:
     starts, lengths = starts.ravel(), lengths.ravel()
     if not len(starts) == len(lengths) == offsets.count:
-        raise ValueError(f"got {len(starts)} offsets and {len(lengths)} lengths for {offsets.count} sequences")
+        raise ValueError(
+            f"got {len(starts)} offsets and {len(lengths)} lengths for {offsets.count} sequences"
+        )
     if (wrong := (starts < 0) | (lengths < 0) | (starts + lengths > offsets.lengths)).any():
         at = wrong.argmax()
         raise ValueError(
@@ -191,7 +211,9 @@ class SequenceScatter(Op, type="sequence_scatter", inputs="X Ids Updates"):
         ctx.out_lod, ctx.saved = ctx.lods[0], parts.owners * x.shape[1] + ids.reshape(parts.rows)
         return x + sum_rows(ctx.xp, x.size, ctx.saved, updates.reshape(parts.rows)).reshape(x.shape)
 
-    def grad(self, ctx: Context, dy: Array, y: Array, x: Array, ids: Array, updates: Array) -> Array:
+    def grad(
+        self, ctx: Context, dy: Array, y: Array, x: Array, ids: Array, updates: Array
+    ) -> Array:
         return dy, None, dy.reshape(x.size).take(ctx.saved).reshape(updates.shape)
 
     def index_range(self, x: Spec, ids: Spec, updates: Spec) -> IndexRange:

@@ -4,20 +4,25 @@ Row 0 of the transitions scores a sequence's first tag, row 1 its last, and row 
 tag i. With Length, the other inputs are padded to [N, steps, ...].
 """
 
-from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    Op,
+    Spec,
+    agree,
+    require_floats,
+    require_integers,
+)
+from feedline.program.ops.math import same_dtype
 from feedline.program.ops.sequence.padding import as_sequences, padded
 from feedline.program.ops.sequence.tags import check_tags, tags_of
 from feedline.program.ops.sequence.timeline import Timeline
+from feedline.program.ops.spans import take_or
+from feedline.program.ops.sparse import sum_rows
 
 
 def _check(x: Spec, weight: Spec, label: Spec | None, length: Spec | None) -> None:
@@ -72,7 +77,9 @@ class LinearChainCRF(
         ctx.out_lod, ctx.saved = (), (time, tags, moves, emitted / scales, factors, beliefs)
         return xp.where(parts.lengths > 0, costs + ends, 0).reshape(parts.count, 1)
 
-    def grad(self, ctx: Context, dy: Array, y: Array, x: Array, weight: Array, *given: Array) -> Any:
+    def grad(
+        self, ctx: Context, dy: Array, y: Array, x: Array, weight: Array, *given: Array
+    ) -> Any:
         time, tags, moves, emitted, factors, beliefs = ctx.saved
         xp, rows, back = ctx.xp, time.rows, ctx.xp.ascontiguousarray(factors[2:].T)
         futures = time.states(emitted)  # as if each element were last, until the loop corrects it
@@ -84,10 +91,7 @@ class LinearChainCRF(
         dx = time.restored((chances - (tags[:, None] == xp.arange(x.shape[-1]))) * shares)
         pairs = time.earlier(beliefs).T @ (futures[:rows] * emitted * shares)
         taken = sum_rows(xp, weight.size, moves, shares[:, 0]).reshape(weight.shape)
-        ends = [
-            take_or(xp, dx, time.spans.end_rows(last)).sum(0)
-            for last in (False, True)
-        ]
+        ends = [take_or(xp, dx, time.spans.end_rows(last)).sum(0) for last in (False, True)]
         dweight = xp.concatenate([xp.stack(ends), pairs * factors[2:] - taken[2:]])
         return dx if given[1] is None else padded(time.spans, dx, x.shape[1]), dweight
 

@@ -1,20 +1,31 @@
 """Connectionist temporal classification: its loss, and the collapse of a path to its labels."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    LoD,
+    Op,
+    Spec,
+    Table,
+    require_floats,
+    require_integers,
+)
 from feedline.program.ops.sequence.padding import as_sequences, padded
 from feedline.program.ops.sequence.tags import check_tags
 from feedline.program.ops.sequence.timeline import Timeline
-from feedline.program.ops.spans import Ranking
+from feedline.program.ops.spans import (
+    Offsets,
+    Ranking,
+    Spans,
+    offsets_of,
+    take_or,
+)
+from feedline.program.ops.sparse import sum_rows
 
 _NEVER = -1e30  # the logarithm of no chance; finite, so that differences are numbers
 
@@ -60,8 +71,12 @@ class _Lattice:
         self.reached = xp.empty(self.cells, "float64")
         now = xp.concatenate([xp.full(2, _NEVER, "float64"), self.first])
         for frame, cell, n in self.machine.steps(self.table):
-            entered = self._either(now[2 : n + 2], now[1 : n + 1] + self.step[:n], now[:n] + self.skip[:n])
-            self.reached[cell : cell + n] = entered + self.logs.take(self.emits[:n] + frame * self.width)
+            entered = self._either(
+                now[2 : n + 2], now[1 : n + 1] + self.step[:n], now[:n] + self.skip[:n]
+            )
+            self.reached[cell : cell + n] = entered + self.logs.take(
+                self.emits[:n] + frame * self.width
+            )
             now[2 : n + 2] = self.reached[cell : cell + n]
         ends, top = now[2:] + self.last, xp.full(self.count, _NEVER, "float64")
         xp.maximum.at(top, self.owners, ends)
@@ -142,7 +157,9 @@ class WarpCTC(Op, type="warpctc", inputs="Logits Label LogitsLength? LabelLength
         frames = time.spans
         if self.norm_by_times:
             dy = dy / ctx.xp.maximum(frames.lengths, 1).astype(dy.dtype)[:, None]
-        dx = time.restored(ctx.xp.exp(logs) - lattice.usage().reshape(logs.shape)) * frames.spread(dy)
+        dx = time.restored(ctx.xp.exp(logs) - lattice.usage().reshape(logs.shape)) * frames.spread(
+            dy
+        )
         return dx if x.ndim == 2 else padded(frames, dx, x.shape[0]).swapaxes(0, 1)
 
 
@@ -157,7 +174,9 @@ class Thinning(Op):
         return Spans(ctx, (offsets,), rows.size), x.take(rows, 0)
 
 
-class CTCAlign(Thinning, type="ctc_align", inputs="Input InputLength?", outputs="Output OutputLength?"):
+class CTCAlign(
+    Thinning, type="ctc_align", inputs="Input InputLength?", outputs="Output OutputLength?"
+):
     """Merges repeated ids, then drops the blanks."""
 
     blank: int = 0

@@ -1,21 +1,28 @@
 """Measures of predicted sequences against their labels."""
 
 from collections import defaultdict
-from itertools import pairwise
 from collections.abc import Sequence
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    LoD,
+    Op,
+    Spec,
+    require_integers,
+)
 from feedline.program.ops.sequence.ctc import decoded_sequences
 from feedline.program.ops.sequence.padding import as_sequences
 from feedline.program.ops.sequence.tags import check_tags, tags_of
+from feedline.program.ops.spans import (
+    Spans,
+)
+from feedline.program.ops.sparse import sum_rows
 
 _COUNT = Spec((1,), np.dtype("int64"))
 # The number of tags of each chunk type, those that always open a chunk, and those that close one.

@@ -2,15 +2,27 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, ClassVar
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    LoD,
+    Op,
+    Spec,
+    Table,
+    agree,
+    require_integers,
+)
+from feedline.program.ops.math import same_dtype
+from feedline.program.ops.spans import (
+    Offsets,
+    Spans,
+    offsets_of,
+    require_lod,
+    take_or,
+)
 
 
 class SequencePad(Op, type="sequence_pad", inputs="X PadValue", outputs="Out Length"):
@@ -90,5 +102,7 @@ def _unpadded_offsets(lengths: Table, count: int, width: int) -> tuple[Table, in
         raise ValueError(f"got {len(lengths)} lengths for {count} sequences")
     if (wrong := (lengths < 0) | (lengths > width)).any():
         at = wrong.argmax()
-        raise ValueError(f"sample {at} has length {lengths[at]}, but sequences are padded to {width}")
+        raise ValueError(
+            f"sample {at} has length {lengths[at]}, but sequences are padded to {width}"
+        )
     return offsets_of(lengths), int(lengths.sum())

@@ -1,16 +1,11 @@
 """Ops that combine all rows of each sequence."""
 
-from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
-from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
-from feedline.program.ops.sparse import sum_rows
+from feedline.program.ops.base import Array, Context, Op, Spec, require_floats
+from feedline.program.ops.spans import Spans, column, require_lod, take_or
 
 
 class SequencePool(Op, type="sequence_pool", outputs="Out MaxIndex"):

@@ -20,8 +20,12 @@ class Timeline:
         self.spans, self.xp, self.rows = spans, spans.xp, spans.rows
         self._table, by_element, by_sequence = spans.derive(_schedule, bool(reverse))
         constant = spans.machine.constant
-        self.elements, self._places, self._earlier = (constant(t).reshape(self.rows) for t in by_element)
-        self.order, self._starts, self.lasts = (constant(t).reshape(spans.count) for t in by_sequence)
+        self.elements, self._places, self._earlier = (
+            constant(t).reshape(self.rows) for t in by_element
+        )
+        self.order, self._starts, self.lasts = (
+            constant(t).reshape(spans.count) for t in by_sequence
+        )
 
     def steps(self, backward: bool = False) -> Iterator[tuple[slice, slice]]:
         """For each step, its rows, and those of the states that it follows."""
@@ -62,7 +66,9 @@ class Timeline:
         return states.take(self.lasts, 0)
 
 
-def _schedule(offsets: Offsets, reverse: bool) -> tuple[Table, tuple[Table, ...], tuple[Table, ...]]:
+def _schedule(
+    offsets: Offsets, reverse: bool
+) -> tuple[Table, tuple[Table, ...], tuple[Table, ...]]:
     ranking, numbers = Ranking(offsets), np.arange(offsets.rows)
     # Where the states begin after no step, after one, and so on.
     after = np.concatenate([[offsets.rows], ranking.before[:-1]])

@@ -1,15 +1,28 @@
 """Ops over a window that slides along each sequence, or across an image."""
 
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from feedline.program.ops.base import Array, Context, IndexRange, LoD, Op, Shape, Spec, Table, agree, product, require_floats, require_integers
+from feedline.program.ops.base import (
+    Array,
+    Context,
+    Op,
+    Spec,
+    Table,
+    agree,
+    product,
+    require_floats,
+    require_integers,
+)
 from feedline.program.ops.math import as_matrix, same_dtype
-from feedline.program.ops.shapes import pieces
-from feedline.program.ops.spans import NO_LOD, Offsets, Spans, column, offsets_of, require_lod, take_or
+from feedline.program.ops.spans import (
+    Offsets,
+    Spans,
+    offsets_of,
+    take_or,
+)
 from feedline.program.ops.sparse import sum_rows
 
 
@@ -20,7 +33,9 @@ def _neighbours(offsets: Offsets, start: int, size: int, direction: int) -> Tabl
     return np.where(inside, np.arange(offsets.rows)[:, None] + shifts, -1).ravel()
 
 
-def _windows(parts: Spans, x: Array, start: int, size: int, direction: int = 1, fill: int = 0) -> Array:
+def _windows(
+    parts: Spans, x: Array, start: int, size: int, direction: int = 1, fill: int = 0
+) -> Array:
     """[row, place in the window, ...], with `fill` beyond the row's sequence."""
     rows = parts.table((parts.rows * size,), _neighbours, start, size, direction)
     return take_or(parts.xp, x, rows, fill).reshape(parts.rows, size, *x.shape[1:])
@@ -70,7 +85,9 @@ class RowConv(Op, type="row_conv", inputs="X Filter"):
         return x
 
     def compute(self, ctx: Context, x: Array, weight: Array) -> Array:
-        ctx.saved = Spans.even(ctx, *x.shape[:2]) if x.ndim == 3 else Spans(ctx, ctx.lods[0], x.shape[0])
+        ctx.saved = (
+            Spans.even(ctx, *x.shape[:2]) if x.ndim == 3 else Spans(ctx, ctx.lods[0], x.shape[0])
+        )
         return (self._windows(ctx, x, weight, 1) * weight).sum(1).reshape(x.shape)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, weight: Array) -> Array:
@@ -132,7 +149,9 @@ class ImageToSequence(Op, type="im2sequence", inputs="X Y?"):
         frame = ctx.xp.zeros((n, channels, top + height + bottom, left + width + right), x.dtype)
         rows, columns = (
             [slice(at, at + (self._steps(axis, size) - 1) * step + 1, step) for at in range(window)]
-            for axis, size, window, step in zip((0, 1), (height, width), self.kernels, self.strides, strict=True)
+            for axis, size, window, step in zip(
+                (0, 1), (height, width), self.kernels, self.strides, strict=True
+            )
         )
         seen = [frame[..., row, column] for row in rows for column in columns]
         return frame[..., top : top + height, left : left + width], seen
@@ -158,7 +177,9 @@ class ImageToSequence(Op, type="im2sequence", inputs="X Y?"):
         if (wrong := (rows < 1) | (rows > down) | (columns < 1) | (columns > across)).any():
             at = wrong.argmax()
             raise ValueError(f"sample {at} has size {shrunk[at].tolist()}, which does not fit")
-        inside = (np.arange(down)[:, None] < rows[:, None, None]) & (np.arange(across) < columns[:, None, None])
+        inside = (np.arange(down)[:, None] < rows[:, None, None]) & (
+            np.arange(across) < columns[:, None, None]
+        )
         return offsets_of(rows * columns), np.flatnonzero(inside)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, sizes: Array) -> Array:

@@ -33,7 +33,9 @@ def padded_edit_distance(x):
 
 def nce(sampler):
     options = {"sampler": sampler, "custom_dist": [0.1, 0.5, 0.15, 0.25], "seed": 3}
-    return lambda x: L.nce(x(2, 3), x.given([[1], [3]]), 4, x.given([[0.5], [2]], gradient=False), **options)
+    return lambda x: L.nce(
+        x(2, 3), x.given([[1], [3]]), 4, x.given([[0.5], [2]], gradient=False), **options
+    )
 
 
 def own_tree(x):
@@ -47,12 +49,16 @@ EXAMPLES = {
     "chunk_eval": lambda x: L.chunk_eval(tags(x), tags(x, (2, 0, 1, 1, 1, 2)), "IOB", 1),
     "ctc": lambda x: L.warpctc(x.sequences(3), tags(x, (1, 1, 0, 1), [[0, 2, 0, 0, 2]]), 2),
     "ctc_padded": padded_ctc,
-    "edit_distance": lambda x: L.edit_distance(L.ctc_greedy_decoder(x.sequences(3), 0), tags(x), False, [1]),
+    "edit_distance": lambda x: L.edit_distance(
+        L.ctc_greedy_decoder(x.sequences(3), 0), tags(x), False, [1]
+    ),
     "edit_distance_padded": padded_edit_distance,
     **{f"nce_{sampler}": nce(sampler) for sampler in ("uniform", "log_uniform", "custom_dist")},
     "hsigmoid": lambda x: L.hsigmoid(x(3, 2), x.given([[0], [4], [2]]), 5),
     "hsigmoid_own_tree": own_tree,
-    "sampled_softmax": lambda x: L.sampled_softmax_with_cross_entropy(x(2, 9), x.given([[0], [7]]), 4, seed=5),
+    "sampled_softmax": lambda x: L.sampled_softmax_with_cross_entropy(
+        x(2, 9), x.given([[0], [7]]), 4, seed=5
+    ),
     "bpr_loss": lambda x: L.bpr_loss(x(2, 4), x.given([[0], [3]])),
     "sampling_id": lambda x: L.sampling_id(x.distribution(5, 4), seed=2),
 }
