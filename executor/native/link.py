@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -13,6 +14,7 @@ from feedline.executor.cpu.calls import run_instruction
 from feedline.executor.native.launch import SCRATCH_BYTES, Launch
 from feedline.executor.native.llvm.target import Target, host
 from feedline.executor.native.lowering import lower
+from feedline.executor.native.runtime.gil import call_released
 from feedline.executor.native.runtime.interpreter import Slot, entries
 from feedline.executor.native.runtime.program import Program
 from feedline.executor.native.runtime.threads import helpers
@@ -47,7 +49,8 @@ class _State:
         self.slots[Slot.SCRATCH] = _scratch.words.ctypes.data
         self.sizes: object = None
         self.offsets: Any = None
-        self.is_brief = False
+        self.took = _BRIEF_NS  # the last run's nanoseconds
+        self.returned = partial(self.slots.item, Slot.RETURNED)
 
 
 class NativeTape:
@@ -80,10 +83,11 @@ class NativeTape:
         return state
 
     def _run(self, state: _State, parameters: tuple[Any, ...], times: Any = None) -> None:
-        if state.is_brief:
+        if state.took < _BRIEF_NS:
             enter = self._with_gil
         else:
-            enter, state.slots[Slot.THREADS] = self._without_gil, helpers().ready()
+            state.slots[Slot.THREADS] = helpers().ready()
+            enter = partial(call_released, self._without_gil, state.returned, state.took)
         position = enter(state.address, parameters, 0)
         while position >= 0:
             began = perf_counter()
@@ -91,7 +95,7 @@ class NativeTape:
             if times is not None:
                 times[position] += (perf_counter() - began) * 1e9
             position = enter(state.address, parameters, position + self._program.length(position))
-        state.is_brief = ~position < _BRIEF_NS
+        state.took = ~position
 
     def _see_to(self, position: int, state: _State, parameters: tuple[Any, ...]) -> None:
         """Run an instruction that has no native form, or raise the error of a kernel."""

@@ -29,8 +29,9 @@ class Slot(IntEnum):
     THREADS = 4
     TIMES = 5  # if not zero, where to add up nanoseconds by position
     TOOK = 6  # nanoseconds before the returns to Python so far
-    PARAMETER_COUNT = 7
-    PARAMETERS = 8
+    RETURNED = 7  # when, by `time.perf_counter_ns`
+    PARAMETER_COUNT = 8
+    PARAMETERS = 9
 
 
 class Code(IntEnum):
@@ -69,11 +70,13 @@ def source(target: Target) -> str:
         with f.when(at[0].equals(Code.KEY)):
             slots[at[2]] = sharing.fresh_key()
         with f.when(at[0].equals(Code.PYTHON)):
-            slots[Slot.TOOK] = sharing.now() - began
+            slots[Slot.RETURNED] = now = sharing.now()
+            slots[Slot.TOOK] = now - began
             f.return_(here)
         with f.when(at[0].equals(Code.LAUNCH)):
             _timed_launch(f, sharing, slots, at, here)
-    f.return_(~f.max(sharing.now() - began, 0))
+    slots[Slot.RETURNED] = now = sharing.now()
+    f.return_(~f.max(now - began, 0))
     return f.module("ptr %slots, ptr %parameters, i64 %start")
 
 
