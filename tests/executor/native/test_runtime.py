@@ -3,6 +3,7 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter_ns
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from feedline.executor.native.launch import Launch
 from feedline.executor.native.link import NativeTape
-from feedline.executor.native.runtime import threads
+from feedline.executor.native.runtime import gil, threads
 from feedline.executor.native.runtime.sharing import LINE, Pool, Seat
 from feedline.executor.tape.tables import HostTable
 from tests.commands import run
@@ -168,3 +169,17 @@ def test_a_bad_index_is_an_error_and_the_next_run_works(bad, at):
         with pytest.raises(Exception, match=f"index {bad} is out of bounds .* size 5000"):
             recording.run([x, wrong])
         check_replay(recording, host, kernel, x, ids)
+
+
+def test_the_switch_interval_is_short_only_during_runs_that_follow_a_wait(monkeypatch):
+    monkeypatch.setattr(gil, "_interval", gil._Interval())
+    usual = sys.getswitchinterval()
+
+    def interval_during_a_run(waited_ns):
+        return gil.call_released(
+            sys.getswitchinterval, lambda: perf_counter_ns() - waited_ns, 10**6
+        )
+
+    assert interval_during_a_run(-(10**9)) == interval_during_a_run(10**6) == usual
+    assert interval_during_a_run(0) < usual / 100
+    assert sys.getswitchinterval() == usual
