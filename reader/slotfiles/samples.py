@@ -1,5 +1,6 @@
 """Many samples, kept slot by slot, and their batches."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,11 +24,15 @@ class Ragged(NamedTuple):
         return Ragged(self.values[indices], offsets)
 
     def cut(self, start: int, stop: int) -> "Ragged":
-        offsets = self.offsets[start : stop + 1]
-        return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+        first, last = self.offsets.item(start), self.offsets.item(stop)
+        if last - first == stop - start:
+            return Ragged(self.values[first:last], _one_each(stop - start))
+        return Ragged(self.values[first:last], self.offsets[start : stop + 1] - first)
 
     def without_zeros(self) -> "Ragged":
         """A sample that has nothing else keeps a single zero."""
+        if self.values.dtype.kind == "i" and np.count_nonzero(self.values) == len(self.values):
+            return self
         keep = np.abs(self.values) >= 1e-6 if self.values.dtype.kind == "f" else self.values != 0
         if keep.all():
             return self
@@ -47,7 +52,7 @@ def count(samples: Samples) -> int:
 def spans(starts: Array, lengths: Array) -> tuple[Array, Array]:
     """The indices in these ranges, none of them empty, and the offsets of each range in those."""
     if lengths.sum() == len(starts):
-        return starts, np.arange(len(starts) + 1)
+        return starts, _one_each(len(starts))
     offsets = _offsets(lengths)
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]), offsets
 
@@ -88,7 +93,7 @@ def batches(
 def _batch(samples: Samples, slots: Sequence[Slot], start: int, stop: int) -> HostBatch:
     arrays: list[Array] = []
     lods: list[LoD] = []
-    one_each = (tuple(range(stop - start + 1)),)  # most slots of a click log have one id a sample
+    one_each = (tuple(range(stop - start + 1)),)
     for (values, offsets), slot in zip(samples, slots, strict=True):
         first, last = offsets.item(start), offsets.item(stop)
         arrays.append(values[first:last].reshape(-1, *slot.shape[1:]).copy())
@@ -97,6 +102,12 @@ def _batch(samples: Samples, slots: Sequence[Slot], start: int, stop: int) -> Ho
         else:
             lods.append(one_each if slot.lod_level else ())
     return HostBatch(arrays, lods)
+
+
+@functools.lru_cache(4)
+def _one_each(count: int) -> Array:
+    """Shared, since most slots of a click log have one id a sample."""
+    return np.arange(count + 1)
 
 
 def _offsets(lengths: Array) -> Array:
