@@ -10,10 +10,10 @@ from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.initializers import NumpyArrayInitializer
-from feedline.program.layers.layer import Layer, apply, detached
+from feedline.program.layers.layer import Layer, apply
 from feedline.program.ops.losses import SoftmaxWithCrossEntropy
 from feedline.program.ops.sampled import classes, losses
-from feedline.program.param_attr import AttrLike
+from feedline.program.param_attr import AttrLike, ParamAttr
 
 
 def _class_weights(
@@ -49,8 +49,9 @@ def nce(
     if sampler == "custom_dist":
         if custom_dist is None or len(custom_dist) != count:
             raise ValueError(f"custom_dist needs a probability for each of the {count} classes.")
+        fixed = ParamAttr(trainable=False)
         tables = [
-            detached(layer.parameter(None, [count], table.dtype, NumpyArrayInitializer(table)))
+            layer.parameter(fixed, [count], table.dtype, NumpyArrayInitializer(table))
             for table in _alias_tables(custom_dist)
         ]
     op = losses.NCE(
@@ -145,5 +146,5 @@ def sampling_id(
     seed: int | None = 0,
     dtype: DTypeLike = "float32",
 ) -> Variable:
-    """For each row of probabilities, a column drawn by them: int64 whatever `dtype`, as in Paddle."""
+    """A column drawn by each row's probabilities: int64 whatever `dtype` says, as in Paddle."""
     return apply(classes.SamplingId(min=float(min), max=float(max), seed=seed or 0), x)

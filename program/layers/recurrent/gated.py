@@ -183,7 +183,7 @@ def lstm(
     default_initializer: Initializer | None = None,
     seed: int = -1,
 ) -> tuple[Variable, ...]:
-    """The last layer's outputs for [steps, N, width], and every layer's last hidden state and cell."""
+    """The last layer's outputs for [steps, N, width], and each layer's final state and cell."""
     layer = Layer("cudnn_lstm", name)
     op = StackedLSTM(
         max_len=max_len,

@@ -31,7 +31,7 @@ def crf_decoding(
     label: Variable | None = None,
     length: Variable | None = None,
 ) -> Variable:
-    """The likeliest tags under the transitions that `param_attr` names; or 1 where they are `label`."""
+    """The likeliest tags, by the transitions that `param_attr` names; or whether each is right."""
     if (name := to_param_attr(param_attr).name) is None:
         raise ValueError("crf_decoding needs a ParamAttr with the name of the CRF's parameter.")
     weight = input.block.program.global_block().var(name)

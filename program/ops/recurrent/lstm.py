@@ -32,7 +32,7 @@ class Run(NamedTuple):
 
 
 class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden Cell"):
-    """Input is already projected. Its blocks are the candidate and the input, forget and output gates."""
+    """Input is already projected, to the candidate and the input, forget and output gates."""
 
     use_peepholes: bool = True
     is_reverse: bool = False

@@ -84,9 +84,7 @@ class SampleLogits(
         require_floats(x)
         require_integers(labels, "labels")
         if len(x.shape) != 2 or not agree(labels.shape, (x.shape[0], -1)):
-            raise ValueError(
-                f"logits {list(x.shape)} and labels {list(labels.shape)} must be matrices of one height"
-            )
+            raise ValueError(f"labels {list(labels.shape)} do not fit logits {list(x.shape)}")
         shape = x.shape[0], labels.shape[1] + self.num_samples
         if self.use_customized_samples and not all(c and agree(c.shape, shape) for c in custom):
             raise ValueError(f"customized samples and probabilities must have shape {list(shape)}")

@@ -67,7 +67,8 @@ class _Scores:
 class NCE(
     Op,
     type="nce",
-    inputs="Input Label Weight Bias? SampleWeight? CustomDistProbs? CustomDistAlias? CustomDistAliasProbs?",
+    inputs="Input Label Weight Bias? SampleWeight? "
+    "CustomDistProbs? CustomDistAlias? CustomDistAliasProbs?",
     outputs="Cost",
 ):
     """Noise-contrastive estimation: tells each sample's labels from classes drawn at random."""

@@ -125,7 +125,7 @@ def _on_host(ctx: Context, x: Array, lod: LoD, lengths: Array) -> list[list[int]
 
 
 def _distance(first: list[int], second: list[int]) -> int:
-    """By Myers's algorithm: a column of the table is two ints, whose bits mark its rises and falls."""
+    """By Myers's algorithm, in which the bits of two ints mark where a column rises and falls."""
     matches: dict[int, int] = defaultdict(int)
     for at, token in enumerate(first):
         matches[token] |= 1 << at
