@@ -21,10 +21,10 @@ from feedline.program.ops.sampled.twister import seeded_fractions
 from feedline.program.ops.sparse import sum_rows
 
 
-def fractions(ctx: Context, seed: int, count: int) -> Array:
+def fractions(ctx: Context, seed: int, count: int, seeded: Any = seeded_fractions) -> Array:
     """Draws from [0, 1) in float64: fresh ones for seed 0, and otherwise the same on every run."""
     if seed:
-        return ctx.machine.constant(ctx.machine.derive(seeded_fractions, seed, count)).reshape(
+        return ctx.machine.constant(ctx.machine.derive(seeded, seed, count)).reshape(
             count
         )
     # One float32 draw would favour some of a million classes by a sixteenth.

@@ -16,6 +16,7 @@ from feedline.program.ops.base import (
     require_integers,
 )
 from feedline.program.ops.sampled.classes import fractions, log_uniform, log_uniform_chance
+from feedline.program.ops.sampled.twister import seeded_pairs
 from feedline.program.ops.sparse import SparseRows, sum_rows
 
 SAMPLERS = "uniform", "log_uniform", "custom_dist"
@@ -95,7 +96,7 @@ class NCE(
             return (fractions(ctx, self.seed, size) * count).astype("int64")
         if self.sampler == 1:  # Paddle never draws the last class
             return log_uniform(ctx.xp, fractions(ctx, self.seed, size), count - 1)
-        draws = fractions(ctx, self.seed, 2 * size).reshape(size, 2)
+        draws = fractions(ctx, self.seed, 2 * size, seeded_pairs).reshape(size, 2)
         alias = aliases.take(own := (draws[:, 0] * count).astype("int64"))
         return ctx.xp.where((draws[:, 1] > shares.take(own)) & (alias >= 0), alias, own)
 

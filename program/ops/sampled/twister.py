@@ -1,4 +1,4 @@
-"""C++'s `mt19937_64`, which NumPy lacks. Paddle draws classes from it, so a seed gives the same."""
+"""The Mersenne twisters of C++, from which Paddle draws classes, so that a seed gives the same."""
 
 import functools
 
@@ -10,8 +10,14 @@ _WORDS, _HALF, _LOW = 312, 156, np.uint64(2**31 - 1)
 
 
 def seeded_fractions(seed: int, count: int) -> Table:
-    """The first `count` numbers of the generator, over 2 ** 64."""
+    """The first `count` numbers of `mt19937_64`, which NumPy lacks, over 2 ** 64."""
     return _fractions(seed % 2**32, 1 << (count // _WORDS).bit_length())[:count]
+
+
+def seeded_pairs(seed: int, count: int) -> Table:
+    """Fractions from `mt19937`: in turn for an int, which takes a word, and a double, two."""
+    words = np.random.RandomState(seed % 2**32).randint(2**32, size=(count // 2, 3), dtype=np.uint32)
+    return words[:, ::2].ravel() * 2.0**-32
 
 
 @functools.lru_cache(8)  # a seeded op starts afresh on every run
