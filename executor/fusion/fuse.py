@@ -54,7 +54,8 @@ def _fuses(instruction: Instruction, renders: Renders) -> bool:
     if not isinstance(instruction, Map) and any(same(v.size, 0) for v in instruction.reads):
         return False
     dtypes = tuple(arg.dtype for arg in instruction.args)
-    return _is_rendered(renders, type(instruction), instruction.name, dtypes, instruction.out.dtype)
+    kind: type = type(instruction)
+    return _is_rendered(renders, kind, instruction.name, dtypes, instruction.out.dtype)
 
 
 @cache
