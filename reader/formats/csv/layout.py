@@ -29,7 +29,9 @@ class Options:
 
 class Layout(NamedTuple):
     delimiter: str
+    spaced: bool  # each delimiter in the header has a space after it
     names: list[str]
+    shown: list[str]  # without the empty columns that trailing delimiters make
     header: str | None  # as it is written
     start: tuple[int, int]  # of the first row
     sample: list[Line]  # the lines from there
@@ -54,13 +56,21 @@ def find_layout(path: str, options: Options) -> Layout | None:
         _check_header(path, best, fields, options.header is None)
         skipped = best.first.end[1]
     names = options.names or (fields if has_header else [""] * best.width)
+    count = len(names)
+    while (
+        count > 1
+        and not names[count - 1]
+        and not any("".join(row[count - 1 :]).strip() for row in best.rows.values())
+    ):
+        count -= 1
     names = [name or f"column_{number}" for number, name in enumerate(names)]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if twice := [name for name, times in Counter(names).items() if times > 1]:
         reason, fix = f"two columns are named {twice[0]!r}", "pass header=True and names="
         raise damage(path, f"line {best.first.line}", reason, fix)
     start = lines[skipped - 1][1] if skipped else (0, 0)
     header = best.first.text if has_header else None
-    return Layout(best.delimiter, names, header, start, lines[skipped:])
+    spaced = 0 < (header or "").count(best.delimiter) == (header or "").count(f"{best.delimiter} ")
+    return Layout(best.delimiter, spaced, names, names[:count], header, start, lines[skipped:])
 
 
 def _top(path: str, options: Options) -> list[Line]:

@@ -1,6 +1,7 @@
 """Records to typed rows. A position is that of the line after the row."""
 
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -45,12 +46,12 @@ class CsvReader:
             return
         self._check_names(path, layout)
         schema = self._schema or self._infer(path, layout)
-        if self._columns is None and schema.types.keys() != set(layout.names):
-            reason = f"it has {layout.names}, and the first file has {list(schema.types)}"
+        if self._columns is None and schema.types.keys() != set(layout.shown):
+            reason = f"it has {layout.shown}, and the first file has {list(schema.types)}"
             raise damage(path, "its header", reason, "choose common ones with columns=")
         parser = _Parser(path, layout, schema)
         lines = read_lines(path, start or layout.start, self._options.encoding)
-        for block in _blocks(records(path, lines, layout.delimiter)):
+        for block in _blocks(records(path, lines, layout.delimiter, layout.spaced)):
             yield from parser.rows(block)
 
     @cached_property
@@ -74,16 +75,14 @@ class CsvReader:
                 )
 
     def _infer(self, path: str, layout: Layout) -> _Schema:
-        found = records(path, iter(layout.sample), layout.delimiter)
+        found = records(path, iter(layout.sample), layout.delimiter, layout.spaced)
         texts = (text for text, _, _ in found if isinstance(text, str) and text != layout.header)
         rows = (split(text, layout.delimiter) for text in texts)
         columns = zip(
             layout.names, *(row for row in rows if len(row) == len(layout.names)), strict=True
         )
-        values = {
-            name: set(map(str.strip, set(cells))) - {*types.MISSING} for name, *cells in columns
-        }
-        sample = {name: values[name] for name in self._columns or layout.names}
+        values = {name: types.tally(cells) for name, *cells in columns}
+        sample = {name: values[name] for name in self._columns or layout.shown}
         try:
             decimal = self._decimal or (
                 "." if layout.delimiter == "," else types.decimal_mark(sample)
@@ -91,8 +90,16 @@ class CsvReader:
         except ValueError as error:
             fix = "pass decimal=',' for decimals, or decimal='.' to keep such columns as text"
             raise damage(path, "its first rows", error, fix) from None
-        given = self._given
-        kinds = {n: given[n] if n in given else types.infer(sample[n], decimal) for n in sample}
+        kinds = {}
+        for name in sample:
+            kinds[name], odd = types.infer(sample[name], decimal)
+            if odd is not None and name not in self._given:
+                warnings.warn(
+                    f"Column {name!r} of {path} is read as text because of values like {odd!r}, "
+                    f"though most are numbers. Say which it is with types={{{name!r}: ...}}.",
+                    stacklevel=1,
+                )
+        kinds.update(self._given)
         return _Schema(kinds, decimal)
 
 
@@ -122,7 +129,9 @@ class _Parser:
                 name: self._arrow.from_numpy_dtype(dtype) for name, dtype in schema.types.items()
             },
             include_columns=list(schema.types),
-            null_values=types.MISSING,
+            null_values=[*types.MISSING, " "],
+            true_values=[*types.TRUE, "1"],
+            false_values=[*types.FALSE, "0"],
             decimal_point=schema.decimal,
         )
 
@@ -163,6 +172,9 @@ class _Parser:
         place, fix = f"line {block[0].line}", SKIP_OR_REPAIR
         if column := re.search(r"column #(\d+)", reason):
             name = self._layout.names[int(column[1])]
-            place, fix = f"{place}, column {name!r}", f"pass types={{{name!r}: ...}}, {fix}"
+            place, fix = (
+                f"{place}, column {name!r}",
+                f"pass types={{{name!r}: float}} or str, {fix}",
+            )
         reason = re.sub(r"^(In CSV column #\d+: |CSV parse error: |Row #\d+: )+", "", reason)
         return damage(self._path, place, reason[:200], fix)

@@ -22,6 +22,7 @@ class _Syntax(NamedTuple):
     whole: re.Pattern[str]  # a line on which every quote is closed
     open: re.Pattern[str]  # a line that ends inside quotes
     field: re.Pattern[str]
+    space: re.Pattern[str]  # quoted text, or a delimiter and the spaces after it
 
 
 @cache
@@ -32,6 +33,7 @@ def _syntax(delimiter: str) -> _Syntax:
         re.compile(rf"(?:{field}{mark})*+{field}"),
         re.compile(rf'(?:{field}{mark})*+"{_INSIDE}'),
         re.compile(rf'(?:"({_INSIDE})" *|([^{mark}]*+)){mark}'),
+        re.compile(rf'("[^"]*+"?|{mark})(?:(?<={mark}) +)?'),
     )
 
 
@@ -42,8 +44,13 @@ def split(text: str, delimiter: str) -> list[str]:
     return [quoted.replace('""', '"') or bare for quoted, bare in found]
 
 
-def records(path: str, lines: Iterator[Line], delimiter: str) -> Iterator[Record]:
-    """Records with no value in them are passed over. A stray quote spoils only its own line."""
+def records(
+    path: str, lines: Iterator[Line], delimiter: str, spaced: bool = False
+) -> Iterator[Record]:
+    """Records with no value in them are passed over. A stray quote spoils only its own line.
+
+    If the file is `spaced`, the spaces after each delimiter are dropped.
+    """
     syntax, blank = _syntax(delimiter), f'{delimiter} \t\x1a"'
     again: deque[Line] = deque()
 
@@ -53,6 +60,8 @@ def records(path: str, lines: Iterator[Line], delimiter: str) -> Iterator[Record
     while line := take():
         text, end = line
         number = end[1]
+        if spaced and isinstance(text, str):
+            text = syntax.space.sub(r"\1", text)
         if isinstance(text, str) and '"' in text and not syntax.whole.fullmatch(text):
             more, closed = _rest_of_record(text, iter(take, None), syntax)
             if closed:

@@ -1,50 +1,69 @@
 """The columns' types, from a sample of their values. What is not plainly a number stays text."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None")
+TRUE, FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
 TEXT = np.dtype(str)
 
-_BOOLEANS = {"true", "True", "TRUE", "false", "False", "FALSE"}
-_WHOLE = r"(?:0|[1-9][0-9]*)"  # a leading zero marks a code, such as a postal one
-_INTEGER = re.compile(rf"-?{_WHOLE}")
+_INTEGER = re.compile(r"-?[0-9]+")
+_CODE = re.compile(r"0[0-9]+")  # such as a postal one, whose zero a number would lose
 _FLOATS = {
     mark: re.compile(
-        rf"[-+]?(?:(?:{_WHOLE}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?|inf)", re.I
+        rf"[-+]?(?:(?:[0-9]++[{mark}]?[0-9]*|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?|inf)", re.I
     )
     for mark in ".,"
 }
-_THOUSANDS = re.compile(r"[-+]?(?:[1-9][0-9]{0,2},[0-9]{3}|[0-9]+)")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
-Sample = Mapping[str, Collection[str]]  # each column's distinct values, but for missing ones
-
-
-def infer(values: Collection[str], decimal: str) -> np.dtype[Any]:
-    if not values:
-        return TEXT
-    if _BOOLEANS.issuperset(values):
-        return np.dtype(bool)
-    if all(map(_INTEGER.fullmatch, values)):
-        fits = all(len(value) < 21 and -(1 << 63) <= int(value) < 1 << 63 for value in values)
-        return np.dtype(np.int64) if fits else TEXT
-    return np.dtype(np.float64) if all(map(_FLOATS[decimal].fullmatch, values)) else TEXT
+Values = Counter[str]  # of one column, but for missing ones
 
 
-def decimal_mark(sample: Sample) -> str:
-    """The one that makes numbers of more columns. Raises ValueError if commas may be either."""
+def tally(cells: Iterable[str]) -> Values:
+    values = Counter(map(str.strip, cells))
+    for missing in MISSING:
+        del values[missing]
+    return values
 
-    def floats(mark: str) -> list[str]:
-        return [name for name, values in sample.items() if infer(values, mark).kind == "f"]
 
-    commas, points = set(floats(",")), set(floats("."))
-    if len(commas) <= len(points):
-        return "."
-    unclear = sorted(commas - points)
-    if all(_THOUSANDS.fullmatch(value) for name in unclear for value in sample[name]):
-        example = min(value for value in sample[unclear[0]] if "," in value)
-        raise ValueError(f"the comma in {example!r} may mark decimals or thousands")
-    return ","
+def infer(values: Values, decimal: str) -> tuple[np.dtype[Any], str | None]:
+    """The type, and for text that is mostly numbers, a value that is not one.
+
+    One odd value, or a tenth of them, leaves the type alone: its line is then a bad one.
+    """
+    numbers = list(filter(_FLOATS[decimal].fullmatch, values))
+    fitting = numbers or [value for value in values if value in TRUE + FALSE]
+    count = sum(values[value] for value in fitting)
+    odd = values.total() - count
+    integers = list(filter(_INTEGER.fullmatch, numbers))
+    if count <= odd or any(map(_is_code, integers)):
+        return TEXT, None
+    if odd > max(values.total() // 10, 1):
+        return TEXT, min(values.keys() - fitting) if numbers else None
+    return np.dtype(float if len(integers) < len(numbers) else np.int64 if numbers else bool), None
+
+
+def _is_code(integer: str) -> bool:
+    return (
+        len(integer) > 20 or not -(1 << 63) <= int(integer) < 1 << 63 or bool(_CODE.match(integer))
+    )
+
+
+def decimal_mark(columns: Mapping[str, Values]) -> str:
+    """The one that more values need. Raises ValueError if commas may be marking thousands."""
+
+    def marked(mark: str) -> list[str]:
+        floats = (each for each in columns.values() if infer(each, mark)[0].kind == "f")
+        values = (value for each in floats for value in each if mark in value)
+        return list(filter(_FLOATS[mark].fullmatch, values))
+
+    commas, points = marked(","), marked(".")
+    sure = [sum(not _THOUSANDS.fullmatch(value) for value in each) for each in (commas, points)]
+    if commas and not any(sure):
+        raise ValueError(f"the comma in {commas[0]!r} may mark decimals or thousands")
+    return "," if sure[0] > sure[1] else "."

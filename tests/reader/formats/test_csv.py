@@ -1,5 +1,6 @@
 import csv
 import random
+import re
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ SAVED = {
     "stated delimiter": f"sep=;\n{SEMICOLONS}",
     "tabs in UTF-16": SEMICOLONS.replace(";", "\t").encode("utf-16"),
     "blank rows": "\n" + CLEAN.replace("\n2,", "\n\n,,,,\n  \n2,") + "\n\n",
+    "a space after each comma": re.sub(r",(?! )", ", ", CLEAN),
+    "trailing delimiters": re.sub(r'(note|c"|disk)\n', r"\1,,\n", CLEAN),
     "spaces": CLEAN.replace("id,zip", "id , zip").replace(",1.5,", ", 1.5 ,"),
 }
 
@@ -74,6 +77,15 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed(load):
     with pytest.raises(ValueError, match=r"'1,234' may mark decimals or thousands"):
         list(load("a;b\n1,234;x\n"))
     assert list(load("a;b\n1,234;x\n", decimal=",")) == [{"a": 1.234, "b": "x"}]
+    with pytest.raises(ValueError, match=r"line 2, column 'n': .*'12\.000'"):
+        list(load("n;x\n12.000;0,5\n3;1\n4;2\n"))
+
+
+def test_a_rare_word_among_numbers_is_a_bad_line_and_many_are_a_warning(load):
+    with pytest.raises(ValueError, match=r"line 5, column 'n': .*'Total'"):
+        list(load("n,s\n1,a\n2,b\n3,c\nTotal,d\n"))
+    with pytest.warns(UserWarning, match="'n' of .* is read as text because of values like 'A1'"):
+        assert next(iter(load("n\n1\n2\n3\nA1\nB2\n"))) == {"n": "1"}
 
 
 @pytest.mark.parametrize(
