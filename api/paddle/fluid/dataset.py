@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Generator, Iterable, Sequence
 from typing import NoReturn
 
@@ -67,7 +68,7 @@ class DatasetBase(NamesWhatItLacks):
         if not self.slots:
             raise RuntimeError("The dataset has no variables. Call set_use_var first.")
         if not self.filelist:
-            raise RuntimeError("The dataset has no files. Give set_filelist at least one.")
+            warnings.warn("The dataset has no files, and so no samples.", stacklevel=4)
         for path in self.filelist:
             if path.startswith(("hdfs:", "afs:")):
                 raise unsupported(f"The file {path}", "copy it to a local disk")

@@ -56,7 +56,7 @@ class DataGenerator:
         names: list[str] = []
         words: list[Any] = []
         for name, values in line:
-            if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            if not hasattr(values, "__len__") or not len(values):
                 raise ValueError(
                     f"Slot {name!r} needs a list of one or more values, not {values!r}. Pad an "
                     "empty slot in generate_sample."

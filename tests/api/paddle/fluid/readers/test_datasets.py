@@ -63,6 +63,14 @@ def test_batches_run_on_across_chunks_and_files(make, monkeypatch, chunk, comman
     assert np.array(first["x"]).tolist() == [[0, 0.5], [0, 1.5], [0, 2.5]]
 
 
+def test_no_files_are_an_empty_pass_with_a_warning(make):
+    dataset = make(kind="InMemoryDataset")
+    with pytest.warns(UserWarning, match="no files"):
+        dataset.load_into_memory()
+    dataset.local_shuffle()
+    assert labels(dataset) == []
+
+
 def test_threads_take_turns(make):
     assert labels(make(LINES[:4], LINES[4:], threads=5)) == [[0, 1, 2], [4, 5, 6], [3]]
 
