@@ -10,7 +10,7 @@ from feedline.executor.native.kernels.grid import ceil, rounded
 from feedline.executor.native.kernels.images import Images, dense, is_inside
 from feedline.executor.native.kernels.winograd.filter_grad import filter_grad
 from feedline.executor.native.kernels.winograd.forward import convolve
-from feedline.executor.native.kernels.winograd.transforms import MAX_CHANNELS, POINTS, SIDE, patches
+from feedline.executor.native.kernels.winograd.patches import MAX_CHANNELS, patch_count, side_for
 from feedline.executor.native.launch import Out
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.tape.ir import Instruction, Map, Reduce, View
@@ -18,7 +18,7 @@ from feedline.executor.tape.sizes import example, same
 from feedline.executor.tape.windows import Conv, Pool
 from feedline.program.ops.image.pooling import lowest
 
-_TRANSFORM_CYCLES = 130  # for one vector of a patch
+_TRANSFORM_CYCLES = 4  # for one vector at one point of a patch
 _FETCH_CYCLES = 0.2  # for a byte from main memory
 _MIN_WINOGRAD_CYCLES = 100_000
 _PART_ELEMENTS, _MAX_PARTS = 32768, 16
@@ -90,13 +90,11 @@ def _suits_winograd(target: Target, step: Conv) -> bool:
         return False
     pixels = example(step.args[0].shape[0] * work.rows.steps * work.columns.steps)
     made = step.args[0] if step.name == "filter_grad" else step.out
-    count = patches(
-        Images(None, *map(example, (made.shape[0], *made.shape[2:], 0))), SIDE + 1 - side
-    )
+    count, points = patch_count(Images(*map(example, Images.of(made)))), side_for(side) ** 2
     pair = channels * ceil(filters, lanes) / 2  # cycles to multiply one pixel by one cell
     fetch = channels * filters * w.dtype.itemsize * _FETCH_CYCLES
     vectors = ceil(channels, lanes) + ceil(filters, lanes)
-    ours = POINTS * (count * pair + fetch) + count * vectors * _TRANSFORM_CYCLES
+    ours = points * (count * (pair + vectors * _TRANSFORM_CYCLES) + fetch)
     theirs = side * side * (pixels * pair + fetch)
     return bool(theirs > max(1.2 * ours, _MIN_WINOGRAD_CYCLES))
 

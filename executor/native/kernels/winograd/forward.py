@@ -13,7 +13,6 @@ from feedline.executor.native.kernels.grid import (
     claim,
     even_block,
     rounded,
-    spans,
     steps,
     unravel,
 )
@@ -21,28 +20,42 @@ from feedline.executor.native.kernels.images import Images, dense
 from feedline.executor.native.kernels.plan import typical
 from feedline.executor.native.kernels.tile import Tile, choose_tile, multiply
 from feedline.executor.native.kernels.winograd import transforms
-from feedline.executor.native.kernels.winograd.transforms import POINTS, SIDE, Channels, Line, Patch
+from feedline.executor.native.kernels.winograd.patches import (
+    OUTPUTS,
+    STAGGER,
+    Channels,
+    FiniteCheck,
+    Patch,
+    Planes,
+    both_ways,
+    first_plane,
+    patch_count,
+    side_for,
+)
+from feedline.executor.native.kernels.winograd.transforms import Line
 from feedline.executor.native.launch import SCRATCH_BYTES, KernelBuilder, Out, kernel
 from feedline.executor.native.llvm.target import Target
-from feedline.executor.native.llvm.values import Pointer, Value
+from feedline.executor.native.llvm.values import FLOAT32, Pointer, Value
 from feedline.executor.tape.ir import Instruction, View
 from feedline.executor.tape.sizes import Int
 
-_CACHED_FILTERS = 1 << 16  # elements
+_CACHED_FILTERS = 1 << 16  # elements; more than these are prefetched
+_SMALL_FILTERS = 128 * 128  # pairs of channels; with more, a chunk takes twice the patches
+_PATCHES = 24
 
 
 class Filters(NamedTuple):
     start: Any
-    count: Int
-    channels: int
-    side: int
+    outputs: int
+    inputs: int
+    window: int
     strides: tuple[Int, ...]
 
     def gather(self, f: KernelBuilder, span: Span, channel: Int, row: Int, column: Int) -> Value:
         """One weight of each of some filters."""
         places = zip((channel, row, column), self.strides[1:], strict=True)
         start = self.start + sum(at * stride for at, stride in places)
-        vector = f.constant(0, self.start.dtype, span.lanes)
+        vector = f.constant(0, FLOAT32, span.lanes)
         for lane in range(span.count):
             vector = vector.with_lane(lane, start[(span.start + lane) * self.strides[0]])
         return vector
@@ -61,41 +74,40 @@ def convolve(
     target: Target, y: View, x: View, w: View, padding: tuple[Int, Int], epilogue: Epilogue
 ) -> Iterator[Instruction]:
     x = yield from dense(x)
-    count, channels, side, _ = w.shape
-    patches = typical(transforms.patches(Images.of(y), SIDE + 1 - side))
-    room = SCRATCH_BYTES // (4 * (POINTS + 1) * rounded(max(count, channels), 64)) - 2
-    most = min(24 if channels * count <= 128 * 128 else 48, room - 8)
-    cuts = rounded(ceil(patches, most), 2) if patches > most * 1.2 else 1
-    tile = choose_tile(target, w.dtype, min(ceil(patches, cuts), most), count)
+    outputs, inputs, window, _ = w.shape
+    patches, points = typical(patch_count(Images.of(y))), side_for(window) ** 2
+    room = SCRATCH_BYTES // (4 * (points + 1) * rounded(max(outputs, inputs), 64))
+    most = min(_PATCHES * (1 + (inputs * outputs > _SMALL_FILTERS)), room - 10)
+    cuts = rounded(ceil(patches, most), 2) if patches > most else 1
+    tile = choose_tile(target, w.dtype, ceil(patches, cuts), outputs)
     # Cutting the filters repeats the input's transform, so it is only done to fill the cores.
-    block = rounded(ceil(count, ceil(CORES, cuts)), math.lcm(tile.width, 2 * tile.lanes))
-    plane = block * channels + transforms.STAGGER
-    plan = Plan(tile, rounded(min(ceil(patches, cuts), most), tile.rows), block, plane)
-    filters = Filters(w, count, channels, side, tuple(steps(w)))
-    ready = View.new((ceil(count, block), POINTS, plane), w.dtype)
+    block = rounded(ceil(outputs, ceil(CORES, cuts)), math.lcm(tile.width, 2 * tile.lanes))
+    plan = Plan(tile, rounded(ceil(patches, cuts), tile.rows), block, block * inputs + STAGGER)
+    filters = Filters(w, outputs, inputs, window, tuple(steps(w)))
+    ready = View.new((ceil(outputs, block), points, plan.plane), w.dtype)
     yield winograd_filters(Out(ready), filters, plan._replace(patches=0))
     yield winograd(Images.of(y, True), Images.of(x), ready, filters, padding, plan, epilogue)
 
 
 @kernel
 def winograd_filters(f: KernelBuilder, out: Pointer, w: Filters, plan: Plan) -> None:
-    width = plan.tile.width
-    (filters,) = claim(f, (w.count, 2 * width))
-    run = Channels(*filters, w.count, 2 * width)
+    width, side = plan.tile.width, side_for(w.window)
+    (found,) = claim(f, (w.outputs, 2 * width))
+    filters = Channels(*found, w.outputs, 2 * width)
 
     def load(channel: Int, row: Int) -> Callable[[Span], Line]:
-        return lambda span: [w.gather(f, span, channel, row, at) for at in range(w.side)]
+        return lambda span: [w.gather(f, span, channel, row, at) for at in range(w.window)]
 
     def change(line: Line) -> Line:
-        return transforms.normalised(transforms.evaluated(f, line))
+        return transforms.normalised(transforms.evaluated(f, line, side))
 
-    for channel in f.range(w.channels):
+    for channel in f.range(w.inputs):
         read = partial(load, channel)
-        for column, span, line in transforms.both_ways(f, read, change, (w.side, SIDE), run):
+        for column, span, line in both_ways(f, read, change, w.window, side, filters):
             block, panel, at = unravel(span.start, (0, plan.block // width, width))
-            start = out + ((block * POINTS + column) * plan.plane + panel * w.channels * width)
+            start = out + ((block * side * side + column) * plan.plane + panel * w.inputs * width)
             for row, value in enumerate(line):
-                start[row * SIDE * plan.plane + channel * width + at] = value
+                start[row * side * plan.plane + channel * width + at] = value
 
 
 @kernel
@@ -110,107 +122,76 @@ def winograd(
     epilogue: Epilogue,
 ) -> None:
     """A plane has a row for each patch. Each product replaces the plane before its operand."""
-    side, tile = SIDE + 1 - w.side, plan.tile
-    count = transforms.patches(y, side)
-    per_chunk = even_block(f, count, plan.patches, tile.rows)
-    filters, (first, last) = claim(f, (w.count, plan.block), (count, per_chunk))
-    pitch = rounded(max(w.channels, min(plan.block, w.count)), tile.lanes)
-    plane = plan.patches * pitch + transforms.STAGGER
-    planes = transforms.spare_scratch(f, pitch)
-    inputs, outputs = Channels(0, w.channels, w.channels, pitch), Channels(*filters, w.count, pitch)
+    side, count = side_for(w.window), patch_count(y)
+    per_chunk = even_block(f, count, plan.patches, plan.tile.rows)
+    filters, (first, last) = claim(f, (w.outputs, plan.block), (count, per_chunk))
+    pitch = rounded(max(w.inputs, min(plan.block, w.outputs)), plan.tile.lanes)
+    start, distance = first_plane(f, side, pitch), plan.patches * pitch + STAGGER
+    results = Planes(start, distance, side, Channels(*filters, w.outputs, pitch))
+    inputs = Planes(start + distance, distance, side, Channels(0, w.inputs, w.inputs, pitch))
 
-    for index in f.range(first, last):
-        read = Patch.number(index, y, side).shifted(padding).reader(f, x, SIDE)
-        points = transforms.both_ways(
-            f, read, partial(transforms.of_input, f), (SIDE, SIDE), inputs
-        )
-        transforms.scatter(planes + (plane + (index - first) * pitch), plane, points, inputs)
+    for row in f.range(last - first):
+        read = Patch.number(first + row, y).shifted(padding).reader(f, x, side)
+        change = partial(transforms.of_input, f)
+        inputs.write(row, both_ways(f, read, change, side, side, inputs.channels))
 
-    ready += filters[0] // plan.block * (POINTS * plan.plane)
-    for point in f.range(POINTS):
-        _multiply(
-            f,
-            planes + point * plane,
-            plane,
-            ready + point * plan.plane,
-            last - first,
-            w,
-            plan,
-            outputs,
-        )
+    ready += filters[0] // plan.block * (side * side * plan.plane)
+    for point in f.range(side * side):
+        _multiply(f, results, inputs, ready + point * plan.plane, point, last - first, plan.tile)
 
-    for index in f.range(first, last):
-        patch, total = (
-            Patch.number(index, y, side),
-            f.variable(f.constant(0, "float32", tile.lanes)),
-        )
-        read = transforms.gathered(planes + (index - first) * pitch, plane, outputs)
-        change = partial(transforms.combined, f, count=side)
-        sides = SIDE, f.min(side, y.width - patch.left)
-        for column, span, line in transforms.both_ways(f, read, change, sides, outputs):
-            total.value += line[0] + line[-1]  # between them, these two depend on every point
+    for row in f.range(last - first):
+        patch, check = Patch.number(first + row, y), FiniteCheck(f)
+        change = partial(transforms.combined, f, count=OUTPUTS)
+        columns, read = f.min(OUTPUTS, y.width - patch.left), results.reader(row)
+        for column, span, line in both_ways(f, read, change, side, columns, results.channels):
+            check.add(line)
             _store(f, y, patch, column, span, line, epilogue)
-        with f.when(transforms.is_spoilt(f, total.value)):
-            for column in f.range(sides[1]):
-                for (span,) in spans(f, *filters, w.count, tile.lanes):
+        with f.when(check.failed()):
+            for column in f.range(columns):
+                for (span,) in results.channels.spans(f, 1):
                     line = _directly(f, x, w, patch.shifted(padding), column, span)
                     _store(f, y, patch, column, span, line, epilogue)
 
 
 def _multiply(
-    f: KernelBuilder,
-    out: Pointer,
-    plane: int,
-    right: Pointer,
-    count: Int,
-    w: Filters,
-    plan: Plan,
-    filters: Channels,
+    f: KernelBuilder, out: Planes, left: Planes, right: Pointer, point: Int, count: Int, tile: Tile
 ) -> None:
-    tile, pitch = plan.tile, filters.pitch
-    lead = ceil(tile.width, plan.patches // tile.rows)
-    for across in spans(f, *filters[:3], tile.lanes, tile.vectors):
+    depth, filters = left.channels.whole, out.channels
+    lead = ceil(tile.width, out.distance // filters.pitch // tile.rows)
+    for across in filters.spans(f, tile.vectors):
         first = across[0].start - filters.start
-        panel = right + first * w.channels
+        panel, ahead = right + first * depth, None
         for row in f.range(0, count, tile.rows):
-            start, ahead = out + row * pitch, None
-            if POINTS * w.channels * w.count > _CACHED_FILTERS:
-                ahead = panel + (row // tile.rows * lead + tile.width) * w.channels, lead
-            rows = [start + (plane + i * pitch) for i in range(tile.rows)]
-            sums = multiply(
-                f, rows, lambda k: k, panel, tile.width, across, w.channels, ahead=ahead
-            )
+            if out.side**2 * depth * filters.whole > _CACHED_FILTERS:
+                ahead = panel + (row // tile.rows * lead + tile.width) * depth, lead
+            source, target = left.at(point, row), out.at(point, row) + first
+            rows = [source + i * filters.pitch for i in range(tile.rows)]
+            sums = multiply(f, rows, lambda k: k, panel, tile.width, across, depth, ahead=ahead)
             for i, values in enumerate(sums):
                 for j, value in enumerate(values):
-                    (start + first)[i * pitch + j * tile.lanes] = value
+                    target[i * filters.pitch + j * tile.lanes] = value
 
 
 def _store(
-    f: KernelBuilder,
-    y: Images,
-    patch: Patch,
-    column: Int,
-    span: Span,
-    line: Line,
-    epilogue: Epilogue,
+    f: KernelBuilder, y: Images, patch: Patch, column: Int, span: Span, line: Line, then: Epilogue
 ) -> None:
-    fits = isinstance(y.height, int) and y.height % len(line) == 0
+    fits = isinstance(y.height, int) and y.height % OUTPUTS == 0
     top = y.offset(patch.image, patch.top, patch.left + column)
     for row, value in enumerate(line):
         with f.when(fits or not row or patch.top + row < y.height):
             offset = top + row * y.width * y.channels
-            span.store(y.start + offset, finish(f, epilogue, value, offset, span))
+            span.store(y.start + offset, finish(f, then, value, offset, span))
 
 
 def _directly(
     f: KernelBuilder, x: Images, w: Filters, patch: Patch, column: Int, span: Span
 ) -> Line:
     """A column of a patch's outputs, by the definition."""
-    sums = [f.variable(f.constant(0, "float32", span.lanes)) for _ in range(SIDE + 1 - w.side)]
-    for cell in f.range(w.side * w.side):
-        down, across = unravel(cell, (w.side, w.side))
-        pixels = [patch.pixels(f, x, down + row, [across + column])[0] for row in range(len(sums))]
-        for channel in f.range(w.channels):
+    sums = [f.variable(f.constant(0, FLOAT32, span.lanes)) for _ in range(OUTPUTS)]
+    for cell in f.range(w.window**2):
+        down, across = unravel(cell, (w.window, w.window))
+        pixels = [patch.pixels(f, x, down + row, [across + column])[0] for row in range(OUTPUTS)]
+        for channel in f.range(w.inputs):
             weights = w.gather(f, span, channel, down, across)
             for pixel, each in zip(pixels, sums, strict=True):
                 each.value = f.fma(pixel[channel], weights, each.value)
