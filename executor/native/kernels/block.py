@@ -55,15 +55,14 @@ class Block:
         f, tile, (start, stop) = self.f, self.cuts.tile, self.rows
         panel_at, step = self._right(right, depth)
         rows_at, offset = self._left(left + self.corner.left, depth)
-        lead = ceil(tile.width, ceil(self.cuts.rows, tile.rows))
+        streams, done = self._streams(left, panel_at(self.columns[0]), depth), f.variable(0)
         for row in f.range(start, stop, tile.rows):
             places = self._places(row)
             sources = rows_at(places)
             for across in spans(f, *self.columns, self.axes.columns.size, tile.lanes, tile.vectors):
-                panel, ahead = panel_at(across[0].start), None
-                if self.cuts.prefetches:  # each row of tiles fetches its share of the next block
-                    done = (row - start) // tile.rows * (lead * self.cuts.depth)
-                    ahead = panel + (done + self.cuts.block_size), lead
+                panel, steps = panel_at(across[0].start), done.value * self.cuts.depth
+                ahead = [(stream + steps * pace, pace) for stream, pace in streams]
+                done.value += 1
                 for array in results:
                     for place in places:
                         for span in across[:: max(_LINE_BYTES // f.target.vector_bytes, 1)]:
@@ -71,6 +70,20 @@ class Block:
                 padded, count = self.cuts.right != "in place", depth[1] - depth[0]
                 sums = multiply(f, sources, offset, panel, step, across, count, padded, ahead)
                 yield Sums(places, across, sums)
+
+    def _streams(
+        self, left: Pointer, right: Pointer, depth: tuple[Int, Int]
+    ) -> list[tuple[Pointer, Int]]:
+        """Where the next block's operands start, and a pace at which the tiles will cover them."""
+        cuts, step = self.cuts, self.axes.depth[-1]
+        tiles = ceil(cuts.rows, cuts.tile.rows) * ceil(cuts.columns, cuts.tile.width)
+        if not cuts.prefetches:
+            return []
+        if cuts.right == "prepacked":
+            return [(right + cuts.block_size, ceil(cuts.columns, tiles))]
+        following = left + (self.corner.left + locate(depth[1], self.axes.depth).left)
+        streams = [(right + cuts.depth * step.right, ceil(step.right, tiles))]
+        return streams + [(following, ceil(step.left, tiles))] * (not is_(step.left, 1))
 
     def _places(self, first: Int) -> list[Axis]:
         """Where a tile's rows are. Those past the end repeat the last, and so do no harm."""
@@ -97,7 +110,7 @@ class Block:
         else:
             block = f.scratch.view(right.dtype)
             pack_right(f, block, right + self.corner.right, axes, cuts, self.columns, depth)
-        return lambda column: block + (column - first) * cuts.depth, cuts.tile.width
+        return lambda column: block + (column - first) * cuts.lines, cuts.tile.width
 
     def _left(
         self, left: Pointer, depth: tuple[Int, Int]
@@ -112,10 +125,10 @@ class Block:
                 first: Pointer = left + (locate(depth[0] + k, axes).left + start)
                 return first
 
-            pack_runs(f, block, cuts.depth * height, height, line, count, stop - start)
+            pack_runs(f, block, cuts.lines * height, height, line, count, stop - start)
             return (
                 lambda places: [
-                    block + (places[0].size - start) * cuts.depth + i for i in range(height)
+                    block + (places[0].size - start) * cuts.lines + i for i in range(height)
                 ],
                 lambda k: k * height,
             )
@@ -157,7 +170,7 @@ def pack_right(
 
     sizes = depth[1] - depth[0], columns[1] - columns[0]
     if is_(stride, 1):
-        pack_runs(f, block, cuts.depth * width, width, line, *sizes)
+        pack_runs(f, block, cuts.lines * width, width, line, *sizes)
     else:
         step = lines[0].right if len(lines) == 1 else None
-        pack_strided(f, block, cuts.depth * width, width, line, *sizes, stride, step)
+        pack_strided(f, block, cuts.lines * width, width, line, *sizes, stride, step)

@@ -1,10 +1,10 @@
 """Replaces a tape's products, convolutions and poolings by kernels."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
-from feedline.executor.native.kernels.convolution import convolution, pooling, takes_epilogue
+from feedline.executor.native.kernels import convolution, matmul
 from feedline.executor.native.kernels.epilogue import Epilogue, Finished, absorb
 from feedline.executor.native.kernels.hoisting import (
     hoist,
@@ -12,7 +12,6 @@ from feedline.executor.native.kernels.hoisting import (
     sizes_of,
     written_by,
 )
-from feedline.executor.native.kernels.matmul import has_adjacent_columns, matmul
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.tape.ir import Buffer, Instruction, Loop, Matmul, View, flattened
 from feedline.executor.tape.windows import DTYPES, Conv, Pool
@@ -39,11 +38,19 @@ def _lowered(
     users: Mapping[Buffer, int],
     lasting: Set[Buffer],
 ) -> Iterator[Instruction]:
+
+    def lasts(view: View) -> bool:
+        return view.buffer in lasting and all(map(is_same_in_every_row, sizes_of(view)))
+
     pending: list[Instruction | None] = list(instructions)
     for position, step in enumerate(pending):
-        if isinstance(step, Matmul) and _is_ours(step) and has_adjacent_columns(step.out):
+        if (
+            isinstance(step, Matmul)
+            and _is_ours(step)
+            and matmul.takes_epilogue(target, step, lasts)
+        ):
             absorb(pending, position, users, step.out.shape[-1])
-        elif isinstance(step, Conv) and takes_epilogue(target, step):
+        elif isinstance(step, Conv) and convolution.takes_epilogue(target, step):
             absorb(pending, position, users, step.out.shape[1])
     for step in filter(None, pending):
         if isinstance(step, Loop):
@@ -52,9 +59,9 @@ def _lowered(
             before, body = hoist(body, inputs, is_same_in_every_row, users)
             yield from (*before, replace(step, body=body))
         elif isinstance(step, Finished):
-            yield from _kernels(step.work, target, step.epilogue, lasting)
+            yield from _kernels(step.work, target, step.epilogue, lasts)
         elif _is_ours(step):
-            yield from _kernels(step, target, (), lasting)
+            yield from _kernels(step, target, (), lasts)
         else:
             yield step
 
@@ -64,16 +71,13 @@ def _is_ours(step: Instruction) -> bool:
 
 
 def _kernels(
-    step: Instruction, target: Target, epilogue: Epilogue, lasting: Set[Buffer]
+    step: Instruction, target: Target, epilogue: Epilogue, lasts: Callable[[View], bool]
 ) -> list[Instruction]:
-    def lasts(view: View) -> bool:
-        return view.buffer in lasting and all(map(is_same_in_every_row, sizes_of(view)))
-
     if isinstance(step, Conv):
-        parts = convolution(target, step, epilogue, lasts)
+        parts = convolution.convolution(target, step, epilogue, lasts)
     elif isinstance(step, Pool):
-        parts = pooling(step)
+        parts = convolution.pooling(step)
     else:
         assert isinstance(step, Matmul)
-        parts = matmul(target, step.out, *step.args, epilogue, lasts)
+        parts = matmul.matmul(target, step.out, *step.args, epilogue, lasts)
     return [replace(part, label=step.label) for part in parts]

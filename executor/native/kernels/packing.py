@@ -7,6 +7,7 @@ from feedline.executor.native.launch import KernelBuilder
 from feedline.executor.native.llvm.values import Pointer, Value
 from feedline.executor.tape.sizes import Int
 
+_LINES_AHEAD, _CACHE_LINE = 8, 64
 _SHUFFLE_BYTES = 16  # shuffles are cheap within this much of a vector
 
 
@@ -25,6 +26,9 @@ def pack_runs(
     mask = f.mask(rest, max(lanes, 2))
     for k in f.range(depth):
         source, target = line(k), panels + k * width
+        later = line(k + _LINES_AHEAD)
+        for at in f.range(0, columns, _CACHE_LINE // panels.dtype.itemsize):
+            (later + at).prefetch()
         for panel in f.range(whole):
             (target + panel * pitch).store((source + panel * width).load(width))
         with f.when(rest > 0):

@@ -8,10 +8,13 @@ from feedline.executor.native.llvm.target import Target
 from feedline.executor.tape.sizes import Int, example
 
 CHUNK_WORK = 80_000  # multiply-adds of vectors, about 15 microseconds
+_STORE_WORK = 8  # what storing a vector of results costs, in those
 _MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH = 256, 512, 512
 _BLOCK_VECTORS = 4096  # of the right operand: a quarter of the second-level cache of its day
 _PART_DEPTH, _MAX_PARTS, _PARTS_SIZE = 512, 32, 1 << 18
-_NEAR_BYTES = 256  # lines of an operand that are no further apart do not crowd a cache's sets
+_WEIGHT_ROWS, _SHORT_DEPTH = 96, 64
+_CROWDING_BYTES = 2048  # lines that are a multiple of this apart share a few sets of a cache
+_NEAR_BYTES = 256  # lines of an operand that are no further apart are read where they are
 
 
 class Axes(NamedTuple):
@@ -39,11 +42,16 @@ class Plan(NamedTuple):
     right: str  # "in place", "packed" in each chunk, or "prepacked" by another kernel
     packs_left: bool
     columns_first: bool  # so that neighbouring chunks share columns, and not rows
-    prefetches: bool
+    prefetches: bool  # the next block, while it works on this one
+
+    @property
+    def lines(self) -> int:
+        """Of a packed panel. With the spare ones, panels start in different sets of a cache."""
+        return self.depth + (0 if self.right == "prepacked" else 4)
 
     @property
     def block_size(self) -> int:
-        return self.columns * self.depth
+        return self.columns * self.lines
 
 
 def plan(
@@ -54,27 +62,27 @@ def plan(
     columns, inner = max(typical(axes.columns.size), 1), axes.rows[-1]
     run = inner.size if len(axes.rows) > 1 and isinstance(inner.size, int) else 0
     tile = choose_tile(target, dtype, rows, columns, run)
-    parts = min(depth // _PART_DEPTH, _MAX_PARTS, _PARTS_SIZE // (stack * rows * columns))
-    parts = 1 << parts.bit_length() - 1 if parts > 1 and may_split and not prepack else 1
-    fixed_depth = isinstance(total(axes.depth), int)
-    depth = ceil(depth, parts)
-    deepest = _MAX_DEPTH if is_(axes.depth[-1].left, 1) else _MAX_DEPTH // 2
-    block_depth = ceil(depth, ceil(depth, deepest)) if fixed_depth else deepest
-
-    def is_near(stride: Int) -> bool:
-        return bool(abs(example(stride)) * dtype.itemsize <= _NEAR_BYTES)
-
+    parts = count_parts(target, dtype, axes) if may_split and not prepack else 1
     lines = merged([Axis(axis.size, right=axis.right) for axis in axes.depth])
-    in_place = is_(axes.columns.right, 1) and len(lines) == 1
-    in_place = in_place and (rows <= 2 * tile.rows or is_near(lines[0].right))
+    is_near = abs(example(lines[0].right)) * dtype.itemsize <= _NEAR_BYTES
+    in_place = is_(axes.columns.right, 1) and len(lines) == 1 and (is_near or rows <= 2 * tile.rows)
     right = "prepacked" if prepack else "in place" if in_place else "packed"
-    packs_left = len(axes.rows) == 1 and is_(inner.left, 1) and not is_near(axes.depth[-1].left)
-    packs_left = packs_left and columns > 2 * tile.width and rows > 1
+    step = axes.depth[-1].left
+    packs_left = len(axes.rows) == 1 and is_(inner.left, 1) and columns > 2 * tile.width
+    packs_left = packs_left and example(step) * dtype.itemsize % _CROWDING_BYTES == 0
+    if is_(step, 1) and (prepack or len(axes.depth) == 1):
+        deepest = _MAX_DEPTH
+    else:  # each step is a cache line of its own, which the next rows will need too
+        deepest = _SHORT_DEPTH * (1 + packs_left)
+    depth = ceil(depth, parts)
+    is_fixed = isinstance(total(axes.depth), int)
+    block_depth = ceil(depth, ceil(depth, deepest)) if is_fixed else deepest
 
     widest = min(_BLOCK_VECTORS * tile.lanes // min(block_depth, depth), _MAX_COLUMNS)
-    row_cuts, column_cuts = ceil(rows, _MAX_ROWS), ceil(columns, max(widest, tile.width))
-    work = rows * depth * ceil(columns, tile.lanes)
-    wanted = min(stack * parts * work // CHUNK_WORK, 4 * CORES)
+    work = rows * (depth + _STORE_WORK) * ceil(columns, tile.lanes)
+    tallest = _MAX_ROWS if packs_left else max(_MAX_ROWS, CHUNK_WORK * rows // work)
+    row_cuts, column_cuts = ceil(rows, tallest), ceil(columns, max(widest, tile.width))
+    wanted = min(stack * parts * work // CHUNK_WORK, (4 if parts == 1 else 1) * CORES)
     # Each cut of the rows reads the right operand again, and each cut of the columns the left.
     small_right = right != "packed" and column_cuts == 1 and depth == block_depth
     right_cost, left_cost = 0.1 if small_right else 2, 2 if packs_left else 1
@@ -88,7 +96,11 @@ def plan(
             break
     most_rows = rounded(ceil(rows, row_cuts), tile.rows)
     if row_cuts == 1 and not isinstance(total(axes.rows), int):
-        most_rows = rounded(_MAX_ROWS, tile.rows)
+        most_rows = rounded(tallest, tile.rows)
+    if prepack:
+        prefetches = depth * columns > 4 * _BLOCK_VECTORS * tile.lanes
+    else:
+        prefetches = in_place and is_near and depth > block_depth
     return Plan(
         tile,
         max(1, min(CHUNK_WORK // work, stack)),
@@ -99,8 +111,21 @@ def plan(
         right,
         packs_left,
         columns > rows,
-        prepack and depth * columns > 4 * _BLOCK_VECTORS * tile.lanes,
+        prefetches,
     )
+
+
+def count_parts(target: Target, dtype: Any, axes: Axes) -> int:
+    """Into how many pieces to cut the depth. That pays where the result is small beside it."""
+    stack, rows, depth = (max(typical(total(each)), 1) for each in axes[:3])
+    columns = max(typical(axes.columns.size), 1)
+    parts = depth // _PART_DEPTH
+    if is_(axes.columns.right, 1) and is_(axes.depth[-1].left, 1):
+        # Whole rows of weights are read fastest, and on the core that last updated them.
+        work = rows * depth * ceil(columns, target.lanes(dtype))
+        parts = min(depth // max(_WEIGHT_ROWS, rows * 3 // 2), work // CHUNK_WORK)
+    parts = min(parts, _MAX_PARTS, _PARTS_SIZE // (stack * rows * columns))
+    return 1 << max(parts, 1).bit_length() - 1
 
 
 def typical(size: Int) -> int:

@@ -67,12 +67,12 @@ def multiply(
     columns: Sequence[Span],
     depth: Int,
     padded: bool = True,
-    ahead: tuple[Pointer, int] | None = None,
+    ahead: Sequence[tuple[Pointer, Int]] = (),
 ) -> list[list[Value]]:
     """For each row and column, the sum over k of row[offset(k)] * panel[k * step + column].
 
     A `padded` panel may be read beyond its last column. `ahead` is memory to prefetch meanwhile:
-    where it starts, and how far to go in each step.
+    where each run starts, and how far to go in each step.
     """
     lanes = columns[0].lanes
     sums = [[f.variable(f.constant(0, panel.dtype, lanes)) for _ in columns] for _ in rows]
@@ -82,8 +82,8 @@ def multiply(
             (line + number * lanes).load(lanes, None if padded else span.mask)
             for number, span in enumerate(columns)
         ]
-        if ahead:
-            (ahead[0] + k * ahead[1]).prefetch()
+        for start, pace in ahead:
+            (start + k * pace).prefetch()
         for row, totals in zip(rows, sums, strict=True):
             factor = row[at].splat(lanes)
             for vector, each in zip(vectors, totals, strict=True):

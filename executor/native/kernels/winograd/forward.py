@@ -160,10 +160,10 @@ def _multiply(
     lead = ceil(tile.width, out.distance // filters.pitch // tile.rows)
     for across in filters.spans(f, tile.vectors):
         first = across[0].start - filters.start
-        panel, ahead = right + first * depth, None
+        panel, ahead = right + first * depth, []
         for row in f.range(0, count, tile.rows):
             if out.side**2 * depth * filters.whole > _CACHED_FILTERS:
-                ahead = panel + (row // tile.rows * lead + tile.width) * depth, lead
+                ahead = [(panel + (row // tile.rows * lead + tile.width) * depth, lead)]
             source, target = left.at(point, row), out.at(point, row) + first
             rows = [source + i * filters.pitch for i in range(tile.rows)]
             sums = multiply(f, rows, lambda k: k, panel, tile.width, across, depth, ahead=ahead)
