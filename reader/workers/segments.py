@@ -64,13 +64,26 @@ def lay_out(parts: Sequence[memoryview]) -> list[Span]:
     return spans
 
 
+def _memory_file() -> int:
+    """conda-forge's Python is built for a C library too old to have the call, but runs on ours."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("feedline")
+    import ctypes
+
+    close_on_exec = 1
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"feedline", close_on_exec)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def create(size: int) -> int:
     """The descriptor of a new memory file.
 
     Its pages are reserved now, so a shortage is an OSError here and not a SIGBUS on first use.
     """
-    if sys.platform == "linux" and hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("feedline")  # not limited by the size of /dev/shm
+    if sys.platform == "linux":
+        descriptor = _memory_file()  # not limited by the size of /dev/shm
     else:
         import tempfile
 

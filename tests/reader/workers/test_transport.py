@@ -132,3 +132,14 @@ def test_a_mapped_file_is_opened_again_and_not_copied(tmp_path):
     with ProcessPool(view.tolist, 1, "read") as pool:
         np.load(tmp_path / "rows.npy", mmap_mode="r+")[:] = np.arange(5000).reshape(100, 50)
         assert run(pool) == list(range(4503, 503, -100))
+
+
+@linux_only
+def test_a_segment_is_in_memory_even_where_python_lacks_the_call(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    descriptor = segments.create(4096)
+    try:
+        assert os.readlink(f"/proc/self/fd/{descriptor}").startswith("/memfd:feedline")
+        assert not os.get_inheritable(descriptor)
+    finally:
+        os.close(descriptor)
