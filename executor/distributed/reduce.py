@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline.executor.devices import Array, Device
 from feedline.executor.distributed.job import Job
+from feedline.executor.distributed.pieces import in_pieces
 
 _sums: dict[Device, Callable[[Array], None]] = {}
 
@@ -24,7 +25,7 @@ def _connect(job: Job, device: Device) -> Callable[[Array], None]:
         return _Nccl(job, device).sum
     from mpi4py import MPI
 
-    return partial(job.world.Allreduce, MPI.IN_PLACE)
+    return partial(in_pieces, partial(job.world.Allreduce, MPI.IN_PLACE))
 
 
 class _Nccl:

@@ -9,13 +9,14 @@ import threading
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import threadpoolctl
 
 import feedline
 from feedline import distributed, fluid
-from feedline.executor.distributed import job
+from feedline.executor.distributed import job, pieces
 from tests.executor.distributed.training import Model, batches, fresh_programs
 
 group = distributed.init()
@@ -45,6 +46,12 @@ def identity():
 def odd_batches():
     model = my_model(7)
     return {"losses": [model.epoch() for _ in range(3)], "state": model.state()}
+
+
+def short_messages():
+    """As with arrays beyond MPI's limit, the weights and the gradients go in several pieces."""
+    with mock.patch.object(pieces, "MAX_ITEMS", 3):
+        return odd_batches()
 
 
 def uneven_shards():

@@ -15,7 +15,7 @@ pytestmark = [needs_mpi, pytest.mark.filterwarnings("ignore:.*dropped the last")
 
 SCENARIOS = """
     identity odd_batches uneven_shards empty_shard two_places_each dealt_batches epoch_loop fed_loop
-    endless_shard running_on_after_the_end training_apart
+    endless_shard running_on_after_the_end training_apart short_messages
     rewritten_state evaluation sums different_networks sharding save_position exit_after_fewer_steps
 """
 
@@ -49,7 +49,12 @@ def test_ranks_know_their_place_and_share_the_cores(job):
 
 @pytest.mark.parametrize(
     ("scenario", "count", "places", "epochs"),
-    [("odd_batches", 7, 2, 3), ("uneven_shards", 6, 2, 3), ("two_places_each", 9, 4, 2)],
+    [
+        ("odd_batches", 7, 2, 3),
+        ("short_messages", 7, 2, 3),
+        ("uneven_shards", 6, 2, 3),
+        ("two_places_each", 9, 4, 2),
+    ],
 )
 def test_ranks_train_as_places_do(job, scenario, count, places, epochs):
     model = in_one_process(count, places)
