@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 CUPY := $(if $(filter Linux,$(shell uname -s)),cuda$(CUDA),images)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: mnist test lint types test-gpu bench bench-micro bench-gpu soak setup
+.PHONY: mnist test lint types test-cupy test-cupy-quick test-gpu test-lowest bench bench-micro bench-gpu soak setup
 
 mnist: $(VENV)/.base
 	$(BIN)/python examples/mnist/train.py $(ARGS)
@@ -26,6 +26,20 @@ types: $(if $(wildcard $(BIN)/mypy),,setup)
 	ln -s $(CURDIR)/api/* $(addprefix $(CURDIR)/,reader program executor) $$tree/feedline && \
 	MYPYPATH=$$tree $(BIN)/mypy -p feedline
 
+# The real CuPy on a stand-in for the driver. Needs Linux and gcc, and no GPU.
+test-cupy: setup
+	$(BIN)/python -m tests.standin $(BIN)/pytest -m cuda --numprocesses=auto --timeout=900 $(ARGS)
+
+test-cupy-quick: setup
+	$(BIN)/python -m tests.standin $(BIN)/pytest tests/standin tests/executor/cuda -m cuda \
+		-k 'standin or allocates_only or (extremes and not example)' $(ARGS)
+
+# All tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	mkdir -p build && $(PYTHON) -m tests.lowest > build/lowest.txt
+	PIP_CONSTRAINT=$(CURDIR)/build/lowest.txt $(MAKE) setup VENV=.venv-lowest
+	.venv-lowest/bin/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
+
 # Needs the CUDA toolkit, or else `$(BIN)/pip install 'cupy-cuda$(CUDA)x[ctk]'`.
 test-gpu: setup
 	$(BIN)/python -c "from feedline import fluid; fluid.Executor(fluid.CUDAPlace(0))"
@@ -40,7 +54,7 @@ bench-micro: setup
 	$(BIN)/pytest benchmarks $(ARGS)
 
 bench-gpu: setup
-	$(BIN)/python -m benchmarks.gpu $(ARGS)
+	$(BIN)/python -m benchmarks.gpu --write docs/cuda.md $(ARGS)
 
 soak: setup
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -1,16 +1,20 @@
 """How well feedline feeds a real GPU: `make bench-gpu`, or `python -m benchmarks.gpu`."""
 
 import argparse
+import re
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import chain
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.gpu_memory import memory_rows
 from feedline import fluid, paddle
 from feedline.executor.cuda.device import CudaDevice, open_cuda_device
 from feedline.executor.cuda.runtime import require_devices
@@ -21,10 +25,8 @@ WARM_STEPS = 4  # until both slots exist and the uploads made before the first s
 BATCH_SIZE = 64
 
 
-class Row(NamedTuple):
-    measure: str
-    result: str
-    target: str = ""
+Row = tuple[str, str]  # a measure and its result
+_FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- /figures -->)", re.S)
 
 
 def seconds_per_step(device: CudaDevice, step: Callable[[], object], steps: int) -> float:
@@ -99,16 +101,16 @@ def transfer_rows(device: CudaDevice, options: argparse.Namespace) -> Iterator[R
         return f"{batch.nbytes / seconds / 1e9:.1f} GB/s, {copy / seconds:.0%} of a bare copy"
 
     copy = median(bare_copy, batch, steps)
-    yield Row(f"bare pinned copy of {batch.nbytes / 1e6:.0f} MB", f"{copy * 1e3:.2f} ms")
-    yield Row("upload of collated batches", rate(median(fed_step, batch, steps)), "90%")
-    yield Row("collation and upload", rate(median(fed_step, batch, steps, collated=False)))
+    yield (f"bare pinned copy of {batch.nbytes / 1e6:.0f} MB", f"{copy * 1e3:.2f} ms")
+    yield ("upload of collated batches", rate(median(fed_step, batch, steps)))
+    yield ("collation and upload", rate(median(fed_step, batch, steps, collated=False)))
 
     compute = busy_work(device, 1.2 * copy, size=8 * options.side)
     alone = median(seconds_per_step, compute, steps)
     on = median(fed_step, batch, steps, compute)
     off = median(fed_step, batch, steps, compute, double_buffer=False)
-    yield Row("copy time hidden behind compute", f"{1 - (on - alone) / copy:.0%}", "95%")
-    yield Row("double buffer on against off", f"{off / on:.2f}x ({on * 1e3:.2f} ms a step)")
+    yield ("copy time hidden behind compute", f"{1 - (on - alone) / copy:.0%}")
+    yield ("double buffer on against off", f"{off / on:.2f}x ({on * 1e3:.2f} ms a step)")
 
 
 def fluid_network(name: str, image: Any) -> Any:
@@ -216,7 +218,7 @@ def training_rows(options: argparse.Namespace) -> Iterator[Row]:
         if torch_has_cuda():
             best = max(steps_per_second(torch_epoch(name, samples, n, "cuda")) for n in (0, 2, 4))
             against = f"{ours / best:.2f}x torch with pin_memory ({best:,.0f})"
-        yield Row(f"{name}, Adam, batch {BATCH_SIZE}", f"{ours:,.0f} steps/s, {against}")
+        yield (f"{name}, Adam, batch {BATCH_SIZE}", f"{ours:,.0f} steps/s, {against}")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -224,6 +226,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--rounds", type=int, default=5, help="runs to take the median of")
     parser.add_argument("--steps", type=int, default=500, help="training steps in an epoch")
     parser.add_argument("--side", type=int, default=224, help="height and width of the photos")
+    parser.add_argument("--write", type=Path, help="a page whose figures to replace")
     options = parser.parse_args(arguments)
     try:
         require_devices()
@@ -231,10 +234,18 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(f"This benchmark needs a GPU. {error}")
     device = open_cuda_device(CUDAPlace(0))
     card = device.xp.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{card}, CuPy {device.xp.__version__}\n\n| Measure | Result | Target |\n|---|---|---|")
-    for rows in (transfer_rows(device, options), training_rows(options)):
-        for row in rows:
-            print(f"| {' | '.join(row)} |", flush=True)
+    heading = f"{card}, CuPy {device.xp.__version__}, median of {options.rounds} rounds."
+    lines = [f"{heading}\n\n| Measure | Result |\n|---|---|"]
+    print(lines[0])
+    memory = memory_rows(BATCH_SIZE, options.side)  # first, while the pool holds nothing else
+    for row in chain(memory, transfer_rows(device, options), training_rows(options)):
+        lines.append(f"| {' | '.join(row)} |")
+        print(lines[-1], flush=True)
+    if options.write:
+        page, count = _FIGURES.subn(lambda _: "\n".join([*lines, ""]), options.write.read_text())
+        if not count:
+            sys.exit(f"{options.write} has no <!-- figures --> and <!-- /figures --> lines.")
+        options.write.write_text(page)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from feedline.executor.cuda.link import CudaTape, Kernels
 from feedline.executor.cuda.pinned import as_pinned, pinned_copy, pinned_pool
-from feedline.executor.cuda.runtime import Event, Stream, new_event, require_devices
+from feedline.executor.cuda.runtime import Event, Stream, new_event, on_device, require_devices
 from feedline.executor.devices import Array, BatchSource, Device
 from feedline.executor.places import CUDAPlace, Place
 from feedline.executor.tape.ir import Linked, Tape
@@ -36,7 +36,7 @@ class CudaDevice:
         self.place: Place = place
         self.id = place.device_id
         self.xp = cupy
-        with cupy.cuda.Device(self.id):
+        with on_device(self.id):
             self.stream: Stream = cupy.cuda.Stream(non_blocking=True)
             self.copy_stream: Stream = cupy.cuda.Stream(non_blocking=True)
         self.pinned_pool = pinned_pool(self.id)
@@ -44,19 +44,34 @@ class CudaDevice:
         self._in_flight_bytes = 0
         self._in_flight_lock = threading.Lock()
         self._generator: Any = None
-        self._kernels = Kernels(cupy)
-        self.arena = Arena(lambda nbytes: cupy.empty(nbytes, "uint8"))
+        self.kernels = Kernels(cupy)
+        self.arena = Arena(self._allocate_arena)
 
     @contextmanager
     def active(self, stream: Stream = None) -> Iterator[None]:
         cuda = self.xp.cuda
-        with cuda.Device(self.id):
+        with on_device(self.id):
             before = cuda.get_current_stream(self.id)
             try:
                 with self.stream if stream is None else stream:
                     yield
             finally:
                 before.use()  # leaving a stream's block forgets one that was chosen with use()
+
+    def _allocate_arena(self, nbytes: int) -> Array:
+        """This comes before a run's first launch, so a failure leaves the state as it was."""
+        # The pool would cut small arrays out of the old block, and could then never release it.
+        self.xp.get_default_memory_pool().free_all_blocks(self.stream)
+        try:
+            return self.xp.empty(nbytes, "uint8")
+        except MemoryError as error:
+            free, total = self.xp.cuda.runtime.memGetInfo()
+            raise MemoryError(
+                f"This step needs {nbytes / 2**20:,.0f} MiB for its intermediate results on "
+                f"{self.place}, where {free / 2**20:,.0f} of {total / 2**20:,.0f} MiB are free.\n"
+                "  Fix: use a smaller batch, or free memory on that device. The parameters are "
+                "as they were."
+            ) from error
 
     def upload(self, host: NDArray[Any]) -> Array:
         with self.active():
@@ -131,7 +146,7 @@ class CudaDevice:
 
     def link(self, tape: Tape) -> Linked:
         with self.active():
-            return CudaTape(tape, self, self._kernels)
+            return CudaTape(tape, self, self.kernels)
 
     def open_source(self, reader: "FeedReader", devices: Sequence[Device]) -> BatchSource:
         from feedline.executor.cuda.staging.source import open_source

@@ -32,6 +32,9 @@ class Kernels:
             module = self._xp.RawModule(code="".join(_code(new)), options=COMPILER_OPTIONS)
             self._functions |= {source: module.get_function(name) for source, name in new.items()}
 
+    def __len__(self) -> int:
+        return len(self._functions)
+
     def __getitem__(self, source: str) -> Any:
         return self._functions[source]
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.executor.cuda.runtime import on_device
 from feedline.reader.engine.buffers import BufferPool
 
 BUDGET_BYTES = 1 << 30
@@ -20,7 +21,7 @@ def pinned_pool(device_id: int) -> BufferPool:
         import cupy
 
         # Not from CuPy's pool, which rounds up to a power of two and never gives memory back.
-        with cupy.cuda.Device(device_id):
+        with on_device(device_id):
             memory = cupy.cuda.PinnedMemory(nbytes, cupy.cuda.runtime.hostAllocPortable)
         block = np.frombuffer(cupy.cuda.PinnedMemoryPointer(memory, 0), np.uint8, nbytes)
         _block_addresses.add(block.ctypes.data)

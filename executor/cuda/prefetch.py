@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.executor.cuda.device import open_cuda_device
-from feedline.executor.cuda.runtime import Stream
+from feedline.executor.cuda.runtime import Stream, on_device
 from feedline.executor.cuda.staging.thread import Staging, Uploads
 from feedline.executor.places import CPUPlace, CUDAPlace
 from feedline.reader.engine.epoch import Epoch, close_iterator
@@ -130,7 +130,6 @@ def _consumer_stream(stream: Any, device_id: int) -> Stream:
         return stream
     if handle == 0:
         return cupy.cuda.Stream.null
-    if hasattr(cupy.cuda.Stream, "from_external"):  # CuPy 14, which deprecates ExternalStream
-        foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle), owner=stream)
+    foreign = SimpleNamespace(__cuda_stream__=lambda: (0, handle), owner=stream)
+    with on_device(device_id):
         return cupy.cuda.Stream.from_external(foreign)
-    return cupy.cuda.ExternalStream(handle, device_id)

@@ -1,5 +1,7 @@
 """Finding CuPy, a driver and a device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 Stream = Any  # CuPy has no type stubs
@@ -50,3 +52,22 @@ def new_event() -> Event:
     import cupy
 
     return cupy.cuda.Event(block=True, disable_timing=True)
+
+
+@contextmanager
+def on_device(device_id: int) -> Iterator[None]:
+    """Like `with cupy.cuda.Device(device_id)`, but a thread that had no device keeps this one.
+
+    Going back to the default, device 0, would open a context there.
+    """
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    before = runtime.getDevice() if cupy.cuda.driver.ctxGetCurrent() else None
+    if before != device_id:
+        runtime.setDevice(device_id)
+    try:
+        yield
+    finally:
+        if before not in (None, device_id):
+            runtime.setDevice(before)

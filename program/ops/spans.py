@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline.program.ops.base import Array, Context, LoD, Shape, Spec, Table
-from feedline.program.ops.sparse import sum_rows
+from feedline.program.ops.sparse import max_rows, sum_rows
 
 NO_LOD = "Declare it with lod_level=1, and feed it sequences or a LoDTensor."
 
@@ -126,7 +126,7 @@ class Spans:
 
     def max(self, x: Array, initial: float = -np.inf) -> Array:
         largest = self.xp.full((self.count, *x.shape[1:]), initial, x.dtype)
-        self.xp.maximum.at(largest, self.owners, x)
+        max_rows(self.xp, largest, self.owners, x)
         return largest
 
 

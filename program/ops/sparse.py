@@ -34,6 +34,13 @@ def add_rows(xp: Any, table: Array, rows: Array, values: Array) -> None:
         np.add.at(flat, (starts[part] + columns).reshape(-1), values[part].reshape(-1))
 
 
+def max_rows(xp: Any, table: Array, rows: Array, values: Array) -> None:
+    """Raise each `table[rows[i]]` to `values[i]`."""
+    xp.maximum.at(table, rows, values)
+    if xp is not np and isinstance(table, xp.ndarray) and table.dtype.kind == "f":
+        xp.add.at(table, rows, xp.where(xp.isnan(values), values, 0))  # CuPy's drops a NaN
+
+
 def sum_rows(xp: Any, height: int, rows: Array, values: Array) -> Array:
     """An array of `height` rows, in which each `values[i]` is added to row `rows[i]`."""
     table = xp.zeros((height, *values.shape[1:]), values.dtype)

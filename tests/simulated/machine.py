@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 HERE = os.path.dirname(__file__)
+STANDIN = os.path.join(os.path.dirname(HERE), "standin")
 LOCK = threading.RLock()
 
 
@@ -21,7 +22,7 @@ class Site(NamedTuple):
 
 
 def call_site():
-    """The line that called into the fake CuPy."""
+    """The line that called into CuPy, fake or real."""
     frame = sys._getframe(1)
     while frame.f_back and is_internal(frame.f_code.co_filename):
         frame = frame.f_back
@@ -29,7 +30,9 @@ def call_site():
 
 
 def is_internal(file):
-    return file.startswith(HERE) and not file.startswith(os.path.join(HERE, "test_"))
+    folder, name = os.path.split(file)
+    in_cupy = f"{os.sep}cupy{os.sep}" in file
+    return in_cupy or (folder in (HERE, STANDIN) and not name.startswith("test_"))
 
 
 def merge(clock, other):
@@ -186,6 +189,14 @@ class Machine:
     def has_passed(self, clock):
         with LOCK:
             return all(self.host.get(timeline, 0) >= tick for timeline, tick in clock.items())
+
+    @contextmanager
+    def allocations(self):
+        """Counts those of device memory, as a list of their descriptions."""
+        found = []
+        with self.recording() as log:
+            yield found
+        found += log.of("allocation", thread=threading.get_ident())
 
     def drain(self):
         """Let all queued work finish, and return every violation so far."""

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -80,6 +81,15 @@ class MemoryPointer:
     def copy_from_device_async(self, src, size, stream=None):
         current().issue("copy", "copy", timeline_of(stream), [src.mem.block], [self.mem.block])
         self._bytes(size)[:] = src._bytes(size)
+
+
+@like("cupy.get_default_memory_pool")
+def get_default_memory_pool():
+    """Its free blocks are kept, with the history that the checker needs."""
+    return SimpleNamespace(
+        free_all_blocks=lambda stream=None: None,
+        total_bytes=lambda: sum(block.bytes.size for block in list(BLOCKS.values())),
+    )
 
 
 @like("cupy.cuda.alloc")

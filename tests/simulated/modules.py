@@ -15,16 +15,23 @@ def members(module, names):
 # To add a module such as cupy.cuda.nccl, list it here after its parent. Calls on raw pointers go
 # through `memory.block_at`, `streams.timeline_at` and `machine.current().issue`.
 CONTENTS = {
-    "cupy": {**functions.NAMES, **members(kernels, "RawKernel RawModule"), "__version__": "14.2.0"},
+    "cupy": {
+        **functions.NAMES,
+        **members(memory, "get_default_memory_pool"),
+        **members(kernels, "RawKernel RawModule"),
+        "__version__": "14.2.0",
+    },
     "cupy.cuda": {
-        **members(streams, "Device Event ExternalStream Stream"),
+        **members(streams, "Device Event Stream"),
         **members(streams, "get_current_stream get_elapsed_time"),
         **members(memory, "MemoryPointer PinnedMemory PinnedMemoryPointer alloc"),
     },
     "cupy.cuda.runtime": {
-        **members(streams, "CUDARuntimeError getDeviceCount getDeviceProperties"),
+        **members(streams, "CUDARuntimeError getDeviceCount getDeviceProperties setDevice"),
+        "getDevice": streams.current_device,
         "hostAllocPortable": 1,
     },
+    "cupy.cuda.driver": members(streams, "ctxGetCurrent"),
     "cupy.lib": {},
     "cupy.lib.stride_tricks": members(functions, "as_strided sliding_window_view"),
     "cupy.random": members(functions, "Generator default_rng"),

@@ -31,6 +31,19 @@ def current_device():
     return entered[-1] if entered else 0
 
 
+@like("cupy.cuda.runtime.setDevice")
+def setDevice(device):
+    if not 0 <= device < getDeviceCount():
+        raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+    thread_stack("devices")[-1:] = [device]
+
+
+@like("cupy.cuda.driver.ctxGetCurrent")
+def ctxGetCurrent():
+    """Every thread has a context here, so that one which relies on a device left over fails."""
+    return current_device() + 1
+
+
 @like("cupy.cuda.get_current_stream")
 def get_current_stream(device_id=-1):
     in_use = thread_stack(("in use", current_device() if device_id == -1 else device_id))
@@ -83,7 +96,7 @@ class Device:
         thread_stack("devices").pop()
 
     def use(self):
-        thread_stack("devices")[-1:] = [self.id]
+        setDevice(self.id)
         return self
 
     def synchronize(self):
@@ -133,6 +146,12 @@ class Stream:
             self._own = current().new_timeline(current_device(), blocking=not non_blocking)
             self.ptr, self.device_id = self._own.ptr, self._own.device
 
+    @classmethod
+    def from_external(cls, obj):
+        stream, (_, ptr) = cls(null=True), obj.__cuda_stream__()
+        stream.ptr, stream._own = ptr, timeline_at(ptr)
+        return stream
+
     @property
     def _timeline(self):
         return self._own if self.ptr else timeline_at(0)
@@ -174,9 +193,3 @@ class Stream:
 
 
 Stream.null = Stream(null=True)
-
-
-@like("cupy.cuda.ExternalStream")
-class ExternalStream(Stream):
-    def __init__(self, ptr, device_id=-1):
-        self.ptr, self.device_id, self._own = ptr, device_id, timeline_at(ptr)

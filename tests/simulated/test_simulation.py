@@ -123,12 +123,10 @@ def test_hidden_costs_are_logged(machine):
     [
         np.asarray,
         lambda x: x + np.ones(3),
-        lambda x: x * np.float64(2),
         lambda x: cupy.add(x, x, where=x > 0),
         lambda x: cupy.maximum.reduce(x),
-        lambda x: cupy.add.at(x.astype("int64"), [0], 1),
+        lambda x: cupy.add.at(x.astype("int8"), [0], 1),
         lambda x: cupy.take(x, [0], mode="clip"),
-        lambda x: cupy.put_along_axis,
         lambda x: x.argsort(kind="stable"),
         pytest.param(lambda x: x.sum(initial=0), marks=needs_real_cupy),
     ],

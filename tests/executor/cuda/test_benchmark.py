@@ -1,10 +1,12 @@
 """The GPU benchmark runs from end to end. Figures from a simulated device mean nothing."""
 
 import math
+import re
 
 import pytest
 
-from benchmarks import gpu
+from benchmarks import gpu, gpu_memory
+from tests.commands import ROOT
 from tests.simulated.modules import simulate
 
 
@@ -13,12 +15,16 @@ def test_it_fails_without_a_gpu():
         gpu.main([])
 
 
-def test_it_takes_every_measure(cuda, capsys, monkeypatch):
+def test_it_writes_every_measure_into_the_manual(cuda, tmp_path, monkeypatch):
     monkeypatch.setattr(gpu, "BATCH_SIZE", 4)
-    gpu.main(["--rounds=1", "--steps=2", "--side=4"])
-    report = capsys.readouterr().out
-    for measure in ("upload of", "hidden", "on against off", "mlp", "lenet"):
-        assert measure in report
+    monkeypatch.setattr(gpu_memory, "bottlenecks", lambda: [(2, 1, True)])
+    before, page = (ROOT / "docs" / "cuda.md").read_text(), tmp_path / "cuda.md"
+    page.write_text(before)
+    gpu.main(["--rounds=1", "--steps=2", "--side=8", f"--write={page}"])
+    head, figures, tail = re.split("<!-- /?figures -->", page.read_text())
+    assert before.startswith(head) and before.endswith(tail)
+    for measure in ("ResNet-50", "upload of", "hidden", "on against off", "mlp", "lenet"):
+        assert measure in figures
 
 
 @pytest.mark.parametrize(("name", "weights"), [("mlp", 199_210), ("lenet", 33_580)])

@@ -109,6 +109,19 @@ def test_dlpack_orders_the_importers_stream_after_the_upload(cuda):
     assert [total.item() for total in totals] == list(range(6))
 
 
+def test_the_recipe_for_jax_holds_on_any_device(cuda):
+    """DLPack orders the importer after the current device's stream, so the recipe chooses it."""
+    import cupy
+
+    (device,) = open_devices(cuda, 1)
+    with cupy.cuda.Device(1):
+        stream = cupy.cuda.Stream(non_blocking=True)
+        for number, batch in enumerate(prefetch_to_device(np.arange(6.0)[:, None], device.place)):
+            batch.__dlpack__(stream=stream.ptr)
+            with stream:
+                assert batch.copy().item() == number
+
+
 @pytest.mark.parametrize("place", [GPU, CPUPlace()])
 def test_state_follows_the_batches_yielded(cuda, place):
     batches = prefetch_to_device(Recipe(), place)

@@ -24,7 +24,7 @@ def training(name, place, batch_size, batches=6):
     return lambda fetch: executor.run(main, fetch_list=[loss] * fetch, scope=scope)
 
 
-@pytest.mark.parametrize(("name", "launches"), [("softmax", 10), ("mlp", 26), ("lenet", 35)])
+@pytest.mark.parametrize(("name", "launches"), [("softmax", 6), ("mlp", 21), ("lenet", 32)])
 def test_a_step_allocates_and_waits_only_for_a_fetch(cuda, name, launches):
     step, caller = training(name, fluid.CUDAPlace(0), 64), threading.get_ident()
     for fetch in (True, False, False):
@@ -39,6 +39,16 @@ def test_a_step_allocates_and_waits_only_for_a_fetch(cuda, name, launches):
         assert len(log.of("sync", thread=caller)) == len(log.of("download")) == syncs
     assert len(fetched.of("launch", "copy")) <= launches
     compile_with_nvrtc(cuda)
+
+
+def test_a_step_allocates_only_its_fetch_on_any_device(cuda):
+    step = training("mlp", fluid.CUDAPlace(0), 4, batches=8)
+    for fetch in (True, False) * 3:
+        step(fetch)
+    for fetch in (True, False):
+        with cuda.allocations() as sizes:
+            step(fetch)
+        assert len(sizes) == fetch
 
 
 def test_fused_training_follows_the_plain_kernels(cuda, monkeypatch):
