@@ -3,7 +3,9 @@
 import sys
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from types import FrameType
 from typing import Any, Generic, TypeVar, cast
 
 from feedline.reader import lightning, ranks
@@ -86,12 +88,10 @@ class Resumable(ABC, Generic[IteratorT]):
         """A new pass."""
 
     def __iter__(self) -> IteratorT:
-        fetcher = lightning.calling_fetcher(sys._getframe(1))
-        if fetcher is None:
-            iterator = self._next_pass()
-        else:
-            self._check_sharded()
-            iterator = _ForLightning(self._next_pass, fetcher)
+        caller = sys._getframe(1)
+        if lightning.is_caller(caller):
+            return cast(IteratorT, self._open_for_lightning(caller))
+        iterator = self._next_pass()
         self._passes.latest = _Record(iterator)
         return cast(IteratorT, iterator)
 
@@ -132,6 +132,14 @@ class Resumable(ABC, Generic[IteratorT]):
         self._passes.upcoming = None if iterator.finished else iterator
         self._passes.loaded = True
 
+    def _open_for_lightning(self, caller: FrameType) -> ResumableIterator:
+        self._check_sharded()
+        fetcher = lightning.calling_fetcher(caller)
+        if fetcher is not None and (state := lightning.unloaded_state(caller, self)):
+            with suppress(ValueError):  # between epochs, a loader is free to change
+                self.load_state_dict(state)
+        return _ForLightning(self, fetcher)
+
     def _next_pass(self) -> ResumableIterator:
         iterator, self._passes.upcoming = self._passes.upcoming, None
         return self._open() if iterator is None else iterator
@@ -140,9 +148,9 @@ class Resumable(ABC, Generic[IteratorT]):
 class _ForLightning(ResumableIterator):
     """A pass that opens when it is first used, and whose position is that of the training step."""
 
-    def __init__(self, open_pass: Callable[[], ResumableIterator], fetcher: Any) -> None:
-        self._open_pass = open_pass
-        self._fetcher = weakref.proxy(fetcher)
+    def __init__(self, source: Resumable[Any], fetcher: Any) -> None:
+        self._source = source
+        self._fetcher = None if fetcher is None else weakref.proxy(fetcher)
         self._iterator: ResumableIterator | None = None
         self._behind: State | None = None
 
@@ -169,11 +177,8 @@ class _ForLightning(ResumableIterator):
         if self._iterator is not None:
             self._iterator.close()
 
-    def __del__(self) -> None:
-        if self._iterator is not None:  # else there is no pass to record
-            super().__del__()
-
     def _opened(self) -> ResumableIterator:
         if self._iterator is None:
-            self._iterator = self._open_pass()
+            self._iterator = self._source._next_pass()
+            self._source._passes.latest = _Record(self)
         return self._iterator

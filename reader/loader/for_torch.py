@@ -29,6 +29,15 @@ class DataLoader(Resumable[ResumableIterator], data.DataLoader[T]):  # type: ign
     do so with this one. `multiprocessing_context` has no effect: workers are fresh interpreters.
     """
 
+    def set_epoch(self, epoch: int) -> None:
+        """Pass `epoch` on to the samplers and the dataset that take one, as trainers expect."""
+        inner: Any = getattr(self.batch_sampler, "sampler", None)
+        parts = self.sampler, self.batch_sampler, inner, self.dataset
+        for part in {id(part): part for part in parts}.values():
+            if hasattr(part, "set_epoch"):
+                part.set_epoch(epoch)
+        self._passes.forget_unread()
+
     def stats(self) -> Stats:
         """Where the time of the latest epoch went."""
         return self._kept.stats()

@@ -26,6 +26,7 @@ class Walk(Iterator[Any]):
 
     def __init__(self, batching: Batching, start: int = 0, state: State | None = None) -> None:
         self._batching = batching
+        self._dataset = batching.dataset
         self._state = state
         self._to_skip = start if state is None else 0
         self._samples: Any = None
@@ -38,7 +39,7 @@ class Walk(Iterator[Any]):
             if not self._take() and self._to_skip:
                 missing, self._to_skip = self._to_skip + 1, 0
                 raise ValueError(
-                    f"This DataLoader cannot resume: {type(self._batching.dataset).__name__} ends "
+                    f"This DataLoader cannot resume: {type(self._dataset).__name__} ends "
                     f"{missing} batches before the state. It must give the same samples every time."
                 )
         if not (samples := self._take()):
@@ -52,14 +53,14 @@ class Walk(Iterator[Any]):
         """The dataset's iterator, at the `state` if there is one."""
         if self._samples is None:
             try:
-                self._samples = self._open(self._batching.dataset, self._state)
+                self._samples = self._open(self._dataset, self._state)
             except StopIteration as error:
                 raise not_the_end("The dataset's __iter__") from error
         return self._samples
 
     def get_state(self) -> State | None:
         """The dataset's own position, if it has one."""
-        dataset = self._batching.dataset
+        dataset = self._dataset
         if self._to_skip:
             return None
         if isinstance(dataset, Resumable):
@@ -73,7 +74,7 @@ class Walk(Iterator[Any]):
         return copy.deepcopy(found) | {"ended": self._ended} if found else None
 
     def close(self) -> None:
-        if self._samples is not self._batching.dataset:  # its own iterator is not ours to close
+        if self._samples is not self._dataset:  # its own iterator is not ours to close
             close_iterator(self._samples)
 
     def _open(self, dataset: Any, state: State | None) -> Any:
@@ -85,6 +86,8 @@ class Walk(Iterator[Any]):
             return resumed
         self._ended = state["ended"]
         if "dataset" in state and not self._ended:
+            if type(dataset).__module__.startswith("datasets."):
+                dataset = self._dataset = _twin(dataset)  # or every later pass would begin here too
             dataset.load_state_dict(copy.deepcopy(state["dataset"]))
         samples = iter(dataset)
         if "iterator" in state and not self._ended:
@@ -98,6 +101,13 @@ class Walk(Iterator[Any]):
         samples = list(islice(source, size))
         self._ended = len(samples) < size
         return [] if self._ended and self._batching.drop_last else samples
+
+
+def _twin(dataset: Any) -> Any:
+    """A shallow copy of a Hugging Face dataset. `copy.copy` would share its attributes."""
+    twin = object.__new__(type(dataset))
+    vars(twin).update(vars(dataset))
+    return twin
 
 
 def _has_state_dict(value: object) -> bool:
