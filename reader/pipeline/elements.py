@@ -4,6 +4,7 @@ import os
 import reprlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,12 @@ def in_step(structure: Any, open_component: Callable[[Any], Iterable[Any]] = ite
     """Turn a structure of iterables into an iterator of such structures."""
     if not isinstance(structure, tuple | Mapping):
         return iter(open_component(structure))
-    rows = zip(*(in_step(part, open_component) for part in parts(structure)), strict=False)
+    if not structure:
+        return iter(())
+    # zip() would keep an earlier tuple for reuse, and with it a batch's memory.
+    rows = map(lambda *row: row, *(in_step(part, open_component) for part in parts(structure)))
+    if isinstance(structure, Mapping):
+        return map(dict, map(zip, repeat(list(structure)), rows))
     return rows if type(structure) is tuple else (rebuild(structure, row) for row in rows)
 
 

@@ -23,6 +23,11 @@ _SMALL_BYTES = 1 << 14  # copying is quicker than finding out whether it came fr
 _REMEMBERED = 16
 
 
+def is_shared(owner: Any, key: Any) -> bool:
+    """Whether anything but `owner` refers to `owner[key]`. A view of an array does."""
+    return sys.getrefcount(owner[key]) > _ONE_OWNER
+
+
 class Detached:
     """Calls `function`, and copies what it may still write to. One serves one pass."""
 
@@ -38,7 +43,7 @@ class Detached:
 
     def _detach(self, owner: Any, key: Any, kept: bool, given: Any) -> Any:
         """`kept` says that the function can still reach `owner`."""
-        kept = kept or sys.getrefcount(owner[key]) > _ONE_OWNER
+        kept = kept or is_shared(owner, key)
         value = owner[key]
         if isinstance(value, np.ndarray):
             return self._array(value, given) if kept or _shares_memory(value) else value

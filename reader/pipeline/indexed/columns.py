@@ -11,7 +11,7 @@ from feedline.reader.engine.buffers import BufferPool
 from feedline.reader.formats import arrow
 from feedline.reader.pipeline.elements import Array, copy_arrays
 from feedline.reader.pipeline.indexed.orders import Indices, Laps
-from feedline.reader.pipeline.indexed.tables import Rows, Table
+from feedline.reader.pipeline.indexed.tables import Rows, Spares, Table
 from feedline.reader.pipeline.run import Run
 from feedline.reader.pipeline.stacking import stacked
 
@@ -56,8 +56,8 @@ class _LookedUp(Rows):
     def one_by_one(self) -> Iterable[Any]:
         return chain.from_iterable(map(arrow.cells, self._in_groups(_ROWS_AT_ONCE)))
 
-    def in_batches(self, size: int, pool: BufferPool) -> Iterable[Array]:
-        groups = self._in_groups(size)
+    def in_batches(self, size: int, spares: Spares) -> Iterable[Array]:
+        groups, pool = self._in_groups(size), BufferPool(0)
         return (stacked(list(each), pool) if each.dtype.hasobject else each for each in groups)
 
     def _in_groups(self, size: int) -> Iterable[Array]:

@@ -86,17 +86,22 @@ class Shuffled(Order):
         self._block_size = max(4 * self._slots, 1 << 14)
 
     def sources(self, run: Run, places: Indices, laps: Laps) -> tuple[Indices, Laps]:
-        numbers, offsets = self._blocks_of(places)
+        earlier = run.memo.get(self, {})
+        blocks: dict[Any, Indices] = {}
+        run.memo[self] = blocks
+
+        def block(lap: Any, number: Any) -> Indices:
+            key = (*run.seed(self.randomness), int(lap)), int(number)
+            blocks[key] = earlier[key] if key in earlier else self._block(*key)
+            return blocks[key]
+
         keys = laps if self.randomness.varies else np.zeros_like(laps)
-        earlier, blocks = run.memo.get(self, {}), {}
+        if not self._refills and (keys == keys[0]).all():
+            return block(keys[0], _LAST_BLOCK).take(places), laps
+        numbers, offsets = self._blocks_of(places)
         indices = np.empty_like(places)
         for members in _equal_pairs(keys, numbers):
-            number = int(numbers[members][0])
-            key = (*run.seed(self.randomness), int(keys[members][0]))
-            known = earlier.get((key, number))
-            block = blocks[key, number] = self._block(key, number) if known is None else known
-            indices[members] = block[offsets[members]]
-        run.memo[self] = blocks
+            indices[members] = block(keys[members][0], numbers[members][0])[offsets[members]]
         return indices, laps
 
     def _blocks_of(self, places: Indices) -> tuple[Indices, Indices]:

@@ -1,7 +1,8 @@
 """Stages with random access. They run no user code, so any row is there for the asking."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from operator import methodcaller
 from typing import Any
@@ -12,8 +13,10 @@ from feedline.reader.engine.buffers import BufferPool
 from feedline.reader.exact import RoundingError
 from feedline.reader.nest import flatten
 from feedline.reader.pipeline import elements, positions
+from feedline.reader.pipeline.arguments import MEMORY_BUDGET
 from feedline.reader.pipeline.elements import Array
 from feedline.reader.pipeline.indexed.orders import Indices, Laps, Order
+from feedline.reader.pipeline.reuse import is_shared
 from feedline.reader.pipeline.run import Items, Position, Randomness, Run
 from feedline.reader.pipeline.sizes import ENDLESS, Share
 from feedline.reader.pipeline.stage import Stage
@@ -21,6 +24,9 @@ from feedline.reader.pipeline.stage import Stage
 _END = -1  # shards differ in length, so their end is not a count
 _FIRST_STRETCH, _LONGEST_STRETCH = 1 << 8, 1 << 14
 _GATHER_BYTES = 1 << 16  # smaller batches are gathered several at a time
+_MOST_SPARES = 16  # enough for a prefetch queue
+
+Spares = dict[int, list[Array]]  # the batches that one pass has made, by their source
 
 
 class Rows:
@@ -37,27 +43,37 @@ class Rows:
             return iter(array[self.indices])
         return (array[index].copy() for index in self.indices.tolist())
 
-    def in_batches(self, size: int, pool: BufferPool) -> Iterable[Array]:
-        whole = len(self.indices) // size * size
+    def in_batches(self, size: int, spares: Spares) -> Iterable[Array]:
+        array, whole = self.array, len(self.indices) // size * size
         batches = self.indices[:whole].reshape(-1, size)
-        together = _GATHER_BYTES // max(self.array[:1].nbytes * size, 1)
-        if together > 1:
-            groups = (batches[at : at + together] for at in range(0, len(batches), together))
-            gathered: Iterable[Array] = chain.from_iterable(self._take(g, pool) for g in groups)
-        else:
-            gathered = (self._take(batch, pool) for batch in batches)
         rest = [self.indices[whole:]] if whole < len(self.indices) else []
-        return chain(gathered, (self._take(batch, pool) for batch in rest))
+        nbytes = max(array[:1].nbytes * size, 1)
+        contiguous = array.flags.c_contiguous  # else take() would first copy it all
+        take = partial(array.take, axis=0) if contiguous else array.__getitem__
+        if (together := _GATHER_BYTES // nbytes) > 1:
+            groups = (batches[at : at + together] for at in range(0, len(batches), together))
+            return chain(chain.from_iterable(map(take, groups)), map(take, rest))
+        if not (self.stored and contiguous) or array.dtype.hasobject:
+            return map(take, chain(batches, rest))
+        most = min(max(MEMORY_BUDGET // nbytes, 2), _MOST_SPARES)
+        return self._into_spares(chain(batches, rest), spares.setdefault(id(array), []), most)
 
-    def _take(self, indices: Indices, pool: BufferPool) -> Array:
+    def _into_spares(self, batches: Iterable[Indices], spares: list[Array], most: int) -> Iterator[Array]:
+        """Fill an earlier batch that nothing refers to any more.
+
+        It is still in the processor's cache, where new memory may cost a fault for each page.
+        """
         array = self.array
-        if not array.flags.c_contiguous:  # take() would first copy it all
-            return array[indices]
-        if array.strides[0] * indices.size < pool.min_bytes:
-            return array.take(indices, 0)
-        # The indices are sound, and checking them would make take() write through a buffer.
-        out = pool.empty((*indices.shape, *array.shape[1:]), array.dtype)
-        return array.take(indices, 0, out, "clip")
+        for indices in batches:
+            for number in range(len(spares)):
+                if not is_shared(spares, number) and len(spares[number]) >= len(indices):
+                    break
+            else:
+                number = -1
+                del spares[: len(spares) >= most]
+                spares.append(np.empty((len(indices), *array.shape[1:]), array.dtype))
+            # The indices are sound, and checking them would make take() write through a buffer.
+            yield array.take(indices, 0, spares[number][: len(indices)], "clip")
 
 
 class Table(Stage):
@@ -82,7 +98,7 @@ class Table(Stage):
         fetch: Callable[[Rows], Iterable[Any]],
     ) -> Items:
         """Elements of `step` rows each. Indices are worked out for a long stretch at a time."""
-        start, stretch = self._index_at(position), _FIRST_STRETCH
+        start, stretch = self._index_at(position), min(_FIRST_STRETCH * step, _LONGEST_STRETCH)
         while start < stop:
             end = int(min(start + -(-stretch // step) * step, stop))
             rows = self.locate(run, np.arange(start, end), np.full(end - start, run.lap, np.uint64))

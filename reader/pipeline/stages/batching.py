@@ -35,14 +35,14 @@ class Batch(Stage):
         self.weight = 1  # the same global batch makes the same steps on any number of shards
 
     def read(self, run: Run, start: Position) -> Items:
-        parent, size, pool = self.parent, self.batch_size, BufferPool(MEMORY_BUDGET)
+        parent, size = self.parent, self.batch_size
         if self._padding is not None:
             shapes, values = self._padding
             return self._collect(run, start, partial(padded, shapes=shapes, values=values))
         if not isinstance(parent, Table):
-            return self._collect(run, start, partial(stacked, pool=pool))
+            return self._collect(run, start, partial(stacked, pool=BufferPool(MEMORY_BUDGET)))
         stop = self.size * size if self.whole_only and self.size is not None else parent.size
-        return parent.gather(run, start, size, stop, methodcaller("in_batches", size, pool))
+        return parent.gather(run, start, size, stop, methodcaller("in_batches", size, {}))
 
     def _collect(self, run: Run, start: Position, combine: Callable[[list[Any]], Any]) -> Items:
         members: list[Any] = []
