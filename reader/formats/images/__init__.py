@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.reader.formats.images.crop import RandomCrop
 from feedline.reader.formats.images.jpeg import decode_jpeg, read_jpeg_header
 from feedline.reader.formats.images.orientation import (
     ORIENTATION_TAG,
@@ -17,6 +18,7 @@ from feedline.reader.formats.images.orientation import (
     orientation_in,
     read_orientation,
     turned,
+    upright_size,
 )
 from feedline.reader.formats.optional import require
 
@@ -37,13 +39,18 @@ def decode_image(
     size: int | tuple[int, int] | None = None,
     *,
     apply_exif: bool = True,
+    random_crop: np.random.Generator | None = None,
+    scale: tuple[float, float] = (0.08, 1.0),
+    ratio: tuple[float, float] = (3 / 4, 4 / 3),
 ) -> NDArray[np.uint8]:
     """Decode an image to H x W x 3 uint8 RGB, whatever its colour mode, depth or file name.
 
     `size` is (height, width), or one number for both. The image is turned upright by its EXIF
-    orientation unless `apply_exif` is false.
+    orientation unless `apply_exif` is false. With `random_crop`, only a part that is drawn from
+    that generator is resized: a share of the area within `scale`, and of a shape within `ratio`.
     """
     shape = None if size is None else _checked_shape(size)
+    crop = None if random_crop is None else RandomCrop(random_crop, scale, ratio)
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         data = bytes(path_or_bytes)
         name = f"the image of {len(data)} bytes"
@@ -53,7 +60,7 @@ def decode_image(
             data = file.readall()
     _libraries()
     try:
-        image = _decode(data, shape, apply_exif)
+        image = _decode(data, shape, apply_exif, crop)
     except MemoryError:
         raise
     except Exception as error:  # a damaged header can make Pillow raise nearly anything
@@ -66,7 +73,8 @@ def decode_image(
             f"Cannot decode {name}: {error}.\n"
             "  Fix: repair or remove it, or pass over bad samples with ignore_errors()."
         ) from None
-    return image if shape is None else _resize(image, shape)
+    image = image if shape is None else _resize(image, shape)
+    return np.ascontiguousarray(image)
 
 
 @functools.cache
@@ -84,18 +92,24 @@ def _checked_shape(size: Any) -> tuple[int, int]:
     return height, width
 
 
-def _decode(data: bytes, shape: tuple[int, int] | None, apply_exif: bool) -> Pixels:
+def _decode(
+    data: bytes, shape: tuple[int, int] | None, apply_exif: bool, crop: RandomCrop | None
+) -> Pixels:
     _, pillow, simplejpeg = _libraries()
     if jpeg_header := read_jpeg_header(data):
         size, exif = jpeg_header
         _check_pixels(*size)
-        scale = _reduction(size, shape, may_be_on_side=bool(exif))
+        orientation = orientation_in(exif, pillow) if apply_exif else None
+        box = crop and crop.draw(*upright_size(size, orientation))
+        scale = _reduction(box[2:] if box else size, shape, may_be_on_side=bool(exif) and not box)
         if (image := decode_jpeg(simplejpeg, data, size, scale)) is not None:
-            return turned(image, orientation_in(exif, pillow) if apply_exif else None)
+            image = turned(image, orientation)
+            return box.of(image, scale) if box else image
     header = _read_header(data, pillow)
     orientation = read_orientation(data, header, pillow) if apply_exif else None
     image = _with_opencv(data) if _suits_opencv(header) else None
-    return turned(_with_pillow(data, header) if image is None else image, orientation)
+    image = turned(_with_pillow(data, header) if image is None else image, orientation)
+    return crop.draw(*image.shape[:2]).of(image) if crop else image
 
 
 def _check_pixels(height: int, width: int) -> None:

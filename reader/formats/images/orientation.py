@@ -71,6 +71,10 @@ def _late_info(data: bytes, pillow: Any) -> Any:
     return pillow.open(io.BytesIO(moved), formats=["PNG"]).info
 
 
+def upright_size(size: tuple[int, int], orientation: Any) -> tuple[int, int]:
+    return size[::-1] if orientation in _UPRIGHT and _UPRIGHT[orientation][0] else size
+
+
 def turned(image: NDArray[np.uint8], orientation: Any) -> NDArray[np.uint8]:
     """An image that is stored with this orientation, upright."""
     if orientation not in _UPRIGHT:

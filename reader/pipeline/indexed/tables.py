@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline.reader.engine.buffers import BufferPool
 from feedline.reader.exact import RoundingError
 from feedline.reader.nest import flatten
 from feedline.reader.pipeline import elements, positions
@@ -58,7 +57,9 @@ class Rows:
         most = min(max(MEMORY_BUDGET // nbytes, 2), _MOST_SPARES)
         return self._into_spares(chain(batches, rest), spares.setdefault(id(array), []), most)
 
-    def _into_spares(self, batches: Iterable[Indices], spares: list[Array], most: int) -> Iterator[Array]:
+    def _into_spares(
+        self, batches: Iterable[Indices], spares: list[Array], most: int
+    ) -> Iterator[Array]:
         """Fill an earlier batch that nothing refers to any more.
 
         It is still in the processor's cache, where new memory may cost a fault for each page.
