@@ -6,6 +6,7 @@ __all__, __getattr__, __dir__ = namespace(__name__, {})
 __all__ += [
     "cifar",
     "common",
+    "conll05",
     "flowers",
     "image",
     "imdb",
@@ -13,4 +14,6 @@ __all__ += [
     "mnist",
     "movielens",
     "uci_housing",
+    "wmt14",
+    "wmt16",
 ]

@@ -1,6 +1,6 @@
 """Vocabularies, numbered as Paddle numbers them so that its embeddings stay valid."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 # Words are bytes, and the markers `<s>`, `<e>` and `<unk>` are str.
 Word = bytes | str
@@ -16,3 +16,8 @@ def number_words(counts: Mapping[Word, int], cutoff: int) -> Vocabulary:
 
     words = sorted((word for word, count in counts.items() if count > cutoff), key=rank)
     return {word: number for number, word in enumerate([*words, UNKNOWN])}
+
+
+def number_lines(lines: Iterable[bytes]) -> dict[str, int]:
+    """A dictionary file's words, one a line."""
+    return {line.strip().decode(): number for number, line in enumerate(lines)}

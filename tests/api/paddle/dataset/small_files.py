@@ -15,7 +15,7 @@ WORDS = ["the", "a", "<unk>", "N", "it's", "Good!", "bad,", "<br", "café", "rar
 
 def write_all(root):
     rng = np.random.RandomState(0)
-    for write in [mnist, uci_housing, cifar, imikolov, imdb, movielens]:
+    for write in [mnist, uci_housing, cifar, imikolov, imdb, movielens, conll05, wmt14, wmt16]:
         (root / write.__name__).mkdir()
         write(root / write.__name__, rng)
 
@@ -70,6 +70,29 @@ def movielens(folder, rng):
     with zipfile.ZipFile(folder / "ml-1m.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in {"movies": movies, "users": users, "ratings": ratings}.items():
             archive.writestr(f"ml-1m/{name}.dat", text.encode("latin-1"))
+
+
+def conll05(folder, rng):
+    lists = {"word": "<unk> bos eos cats", "verb": "eat", "target": "O I-V B-V B-A0 I-A0"}
+    for name, words in lists.items():
+        (folder / f"{name}Dict.txt").write_text(words.replace(" ", "\n"))
+    write_roles(folder, "big\ncats\neat\n\n", "- (A0*\n- *)\neat (V*)\n\n")
+
+
+def write_roles(folder, words, props):
+    texts = {"words": words, "props": props}
+    files = {f"{k}/test.wsj.{k}.gz": gzip.compress(text.encode()) for k, text in texts.items()}
+    write_tar(folder / "conll05st-tests.tar.gz", "conll05st-release/test.wsj", files)
+
+
+def wmt14(folder, rng):
+    marks = b"<s>\n<e>\n<unk>\n"
+    files = {"src.dict": marks + b"le\n", "trg.dict": marks + b"the\n", "train/train": b"le\tthe\n"}
+    write_tar(folder / "wmt14.tgz", "wmt14", files)
+
+
+def wmt16(folder, rng):
+    write_tar(folder / "wmt16.tar.gz", "wmt16", {"train": b"a cat cat\teine Katze\n"})
 
 
 def sentence(rng, longest):

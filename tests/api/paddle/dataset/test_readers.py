@@ -8,7 +8,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feedline.paddle.dataset import cifar, imdb, imikolov, mnist, movielens, uci_housing
+from feedline.paddle.dataset import (
+    cifar,
+    conll05,
+    imdb,
+    imikolov,
+    mnist,
+    movielens,
+    uci_housing,
+    wmt14,
+    wmt16,
+)
 from tests.api.paddle.dataset import small_files
 from tests.reader.formats.test_idx import idx_bytes
 
@@ -20,6 +30,9 @@ READERS = {
     "imikolov/simple-examples.tgz": lambda: imikolov.train({"<unk>": 0}, 3),
     "imdb/aclImdb_v1.tar.gz": lambda: imdb.train({"<unk>": 0}),
     "movielens/ml-1m.zip": movielens.train,
+    "conll05/conll05st-tests.tar.gz": conll05.test,
+    "wmt14/wmt14.tgz": lambda: wmt14.train(4),
+    "wmt16/wmt16.tar.gz": lambda: wmt16.train(4, 4),
 }
 
 
@@ -110,3 +123,24 @@ def test_movielens_names_a_bad_row(data):
         archive.writestr("ml-1m/movies.dat", "1::A (1990)::War\n2::B (1991)\n")
     with pytest.raises(ValueError, match=r"movies\.dat in .*, line 2: '2::B"):
         movielens.max_movie_id()
+
+
+def test_conll05_numbers_labels_in_the_order_of_their_file(data):
+    assert conll05.get_dict()[2] == {"B-V": 0, "I-V": 1, "B-A0": 2, "I-A0": 3, "O": 4}
+
+
+@pytest.mark.parametrize(
+    ("props", "cause"),
+    [("eat (V\n", "is no label"), ("eat (V*)\n- *\n", "is damaged"), ("run (V*)\n", "lack ..run")],
+)
+def test_conll05_names_what_is_wrong_with_a_sentence(data, props, cause):
+    small_files.write_roles(data / "conll05", "eat\n", props)
+    with pytest.raises(ValueError, match=cause):
+        list(conll05.test()())
+
+
+def test_wmt16_prefers_a_whole_dictionary_that_paddle_left(data):
+    assert wmt16.get_dict("en", 4, reverse=True)[3] == "cat"
+    (data / "wmt16/en_4.dict").write_text("<s>\n<e>\n<unk>\na\n")
+    (data / "wmt16/de_4.dict").write_text("<s>\n<e>\n")
+    assert list(wmt16.train(4, 4)()) == [([0, 3, 2, 2, 1], [0, 3, 2], [3, 2, 1])]
