@@ -147,3 +147,50 @@ class Auc(MetricBase):
 
     def eval(self) -> float:
         return float(area_under_curve(np, self.stat_pos, self.stat_neg)[0])
+
+
+def chunk_scores(inferred: Any, labelled: Any, correct: Any) -> tuple[Any, Any, Any]:
+    precision, recall = (correct / total if total else 0 for total in (inferred, labelled))
+    return precision, recall, 2 * correct / (inferred + labelled) if correct else 0
+
+
+@export("metrics")
+class ChunkEvaluator(MetricBase):
+    """Precision, recall and F1, from the counts that `chunk_eval` gives."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name)
+        self.num_infer_chunks = self.num_label_chunks = self.num_correct_chunks = 0
+
+    def update(self, num_infer_chunks: Any, num_label_chunks: Any, num_correct_chunks: Any) -> None:
+        counts = num_infer_chunks, num_label_chunks, num_correct_chunks
+        if any(np.size(count) != 1 for count in counts):
+            raise ValueError(f"update takes three numbers, not {counts}. Sum those of all places.")
+        self.num_infer_chunks = self.num_infer_chunks + num_infer_chunks
+        self.num_label_chunks = self.num_label_chunks + num_label_chunks
+        self.num_correct_chunks = self.num_correct_chunks + num_correct_chunks
+
+    def eval(self) -> tuple[Any, Any, Any]:
+        return chunk_scores(self.num_infer_chunks, self.num_label_chunks, self.num_correct_chunks)
+
+
+@export("metrics")
+class EditDistance(MetricBase):
+    """The mean of what `edit_distance` gives, and the share of sequences with any error."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name)
+        self.total_distance: Any = 0.0
+        self.seq_num = self.instance_error = 0
+
+    def update(self, distances: ArrayLike, seq_num: Any) -> None:
+        if np.size(seq_num) != 1:
+            raise ValueError(f"seq_num must be one number, not {seq_num!r}.")
+        self.total_distance = self.total_distance + np.sum(distances)
+        self.seq_num = self.seq_num + seq_num
+        self.instance_error = self.instance_error + seq_num - np.sum(np.equal(distances, 0))
+
+    def eval(self) -> tuple[Any, Any]:
+        if self.seq_num == 0:
+            raise ValueError("EditDistance has no data yet. Call update() before eval().")
+        return self.total_distance / self.seq_num, self.instance_error / self.seq_num

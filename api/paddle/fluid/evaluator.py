@@ -1,0 +1,5 @@
+"""Metrics that the program itself accumulates."""
+
+from feedline.paddle.fluid._exports import exported
+
+__getattr__, __dir__ = exported(__name__, ["program.layers"])
