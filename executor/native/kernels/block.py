@@ -1,6 +1,7 @@
 """A block of a contraction: its operands are packed if need be, and then go through the tiles."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -136,8 +137,11 @@ class Block:
             corner = left + depth[0] * axes[0].left
             return lambda places: [corner + p.left for p in places], lambda k: k * axes[0].left
         offsets = f.local(np.int64, cuts.depth)
-        for k in f.range(count):
-            offsets[k] = f.alike(locate(depth[0] + k, axes).left)[0]
+        run, first, last = axes[-1], *depth
+        for outer in f.range(first // run.size, ceil(last, run.size)):
+            begun, base = outer * run.size, locate(outer, axes[:-1]).left
+            for k in f.range(f.max(first, begun), f.min(last, begun + run.size)):
+                offsets[k - first] = base + (k - begun) * run.left
         return lambda places: [left + p.left for p in places], offsets.__getitem__
 
 
@@ -173,4 +177,10 @@ def pack_right(
         pack_runs(f, block, cuts.lines * width, width, line, *sizes)
     else:
         step = lines[0].right if len(lines) == 1 else None
-        pack_strided(f, block, cuts.lines * width, width, line, *sizes, stride, step)
+        pack_strided(f, partial(in_block, block, cuts), line, *sizes, stride, step)
+
+
+def in_block(block: Pointer, cuts: Plan, k: Int, column: Int) -> Pointer:
+    width = cuts.tile.width
+    place: Pointer = block + ((column // width * cuts.lines + k) * width + column % width)
+    return place

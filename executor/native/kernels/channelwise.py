@@ -49,7 +49,10 @@ def _along(f: KernelBuilder, slide: Slide, at: Int, backwards: bool) -> Iterator
     """
     small = isinstance(slide.window, int) and slide.window <= _UNROLLED_WINDOW
     known = all(isinstance(number, int) for number in slide)
-    for cell in range(slide.window) if small else f.range(slide.window):
+    first, step = 0, 1
+    if backwards and slide.dilation == 1:  # the other cells fall between the steps
+        first, step = (at + slide.before) % slide.stride, slide.stride
+    for cell in range(slide.window) if small else f.range(first, slide.window, step):
         shift = cell * slide.dilation - slide.before
         place = at - shift if backwards else at * slide.stride + shift
         meets = (place >= 0) & (place < (slide.steps * slide.stride if backwards else slide.size))

@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from feedline.executor.native.kernels.block import Block, Sums, block_offset, of_right, pack_right
+from feedline.executor.native.kernels.block import Block, Sums
 from feedline.executor.native.kernels.epilogue import Epilogue, finish, operands
 from feedline.executor.native.kernels.grid import (
+    add_parts,
     ceil,
     claim,
     even_block,
     is_,
-    locate,
     total,
 )
 from feedline.executor.native.kernels.plan import Axes, Plan, plan
+from feedline.executor.native.kernels.prepacking import prepacked
 from feedline.executor.native.launch import KernelBuilder, Out, RunTime, kernel
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.native.llvm.values import Pointer
-from feedline.executor.tape.ir import Instruction, Reduce, View
+from feedline.executor.tape.ir import Instruction, View
 from feedline.executor.tape.sizes import Int
 
 
@@ -54,11 +55,7 @@ def contract(
     may_split = may_split and is_(out.size - sizes[0] * total(axes.rows) * sizes[2], 0)
     cuts = plan(target, out.dtype, axes, prepack, may_split)
     if prepack:
-        blocks = sizes[0], ceil(sizes[2], cuts.columns), ceil(sizes[1], cuts.depth)
-        packed = View.new((*blocks, cuts.block_size), out.dtype)
-        its_axes = Axes(of_right(axes.stack), (), of_right(axes.depth), axes.columns)
-        yield pack(Out(packed), right, its_axes, cuts)
-        right = packed
+        right = yield from prepacked(right, axes, cuts)
     if overlap:
         for turn in range(overlap.turns):
             yield product(
@@ -69,22 +66,7 @@ def contract(
     else:
         parts = View.new((cuts.parts, *out.shape), out.dtype, [0, *(a + 1 for a in out.order)])
         yield product(Out(parts), left, right, axes, cuts, (), None)
-        yield Reduce("add", out._replace(shape=(1, *out.shape), strides=parts.strides), (parts,))
-
-
-@kernel
-def pack(f: KernelBuilder, packed: Pointer, right: Pointer, axes: Axes, cuts: Plan) -> None:
-    """Every block of the right operand, in the order in which `product` reads them."""
-    together = max(1, 4096 // cuts.block_size)
-    stack, columns, depth = claim(
-        f,
-        (total(axes.stack), together),
-        (axes.columns.size, cuts.columns),
-        (total(axes.depth), cuts.depth),
-    )
-    for layer in f.range(*stack):
-        block = packed + block_offset(axes, cuts, layer, columns[0], depth[0])
-        pack_right(f, block, right + locate(layer, axes.stack).right, axes, cuts, columns, depth)
+        yield add_parts(out, parts)
 
 
 @kernel

@@ -2,130 +2,124 @@
 
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from feedline.executor.native.kernels import channelwise, direct
-from feedline.executor.native.kernels.epilogue import Epilogue
-from feedline.executor.native.kernels.grid import ceil, rounded
-from feedline.executor.native.kernels.images import Images, dense, is_inside
+from feedline.executor.native.kernels.costs import suits_gathering, suits_winograd
+from feedline.executor.native.kernels.epilogue import Epilogue, Step
+from feedline.executor.native.kernels.grid import add_parts, power_of_two, rounded
+from feedline.executor.native.kernels.images import Images, Making, dense, is_inside
 from feedline.executor.native.kernels.winograd.filter_grad import filter_grad
 from feedline.executor.native.kernels.winograd.forward import convolve
-from feedline.executor.native.kernels.winograd.patches import MAX_CHANNELS, patch_count, side_for
 from feedline.executor.native.launch import Out
 from feedline.executor.native.llvm.target import Target
-from feedline.executor.tape.ir import Instruction, Map, Reduce, View
-from feedline.executor.tape.sizes import example, same
+from feedline.executor.tape.ir import Instruction, Map, View
+from feedline.executor.tape.sizes import Int, example, same
 from feedline.executor.tape.windows import Conv, Pool
+from feedline.program.ops.image.lowering import Convolving
 from feedline.program.ops.image.pooling import lowest
 
-_TRANSFORM_CYCLES = 4  # for one vector at one point of a patch
-_FETCH_CYCLES = 0.2  # for a byte from main memory
-_MIN_WINOGRAD_CYCLES = 100_000
 _PART_ELEMENTS, _MAX_PARTS = 32768, 16
 
+Lasts = Callable[[View], bool]  # whether work on an operand would serve many runs
 
-def takes_epilogue(target: Target, step: Conv) -> bool:
-    return step.name == "forward" or (
-        step.name == "input_grad" and (_is_depthwise(step) or _suits_winograd(target, step))
-    )
+
+def takes_epilogue(target: Target, step: Conv, lasts: Lasts) -> bool:
+    if step.name == "input_grad":
+        return _is_depthwise(step) or bool(_reversed(target, step, lasts))
+    return step.name == "forward"
 
 
 def convolution(
-    target: Target, step: Conv, epilogue: Epilogue, lasts: Callable[[View], bool]
+    target: Target, step: Conv, epilogue: Epilogue, lasts: Lasts
 ) -> Iterator[Instruction]:
     out, (first, second), work = step.out, step.args, step.work
-    padding = work.rows.before, work.columns.before
     if _is_depthwise(step):
         yield from _depthwise(target, step, epilogue)
-    elif not _suits_winograd(target, step):
-        if step.name == "forward":
-            if (factors := _scale(epilogue)) and lasts(factors) and lasts(second):
-                folded = View.new(second.shape, second.dtype)
-                factors = factors._replace(shape=second.shape, strides=(out.strides[1], 0, 0, 0))
-                yield Map("multiply", folded, (second, factors))
-                second, epilogue = folded, epilogue[1:]
-            yield from direct.forward(target, out, first, second, work, epilogue)
-        else:
-            gradient = direct.input_grad if step.name == "input_grad" else direct.filter_grad
-            yield from gradient(target, out, first, second, work)
     elif step.name == "forward":
-        yield from convolve(target, out, first, second, padding, epilogue)
-    elif step.name == "input_grad":
-        rest = work.rows.window - 1 - padding[0], work.columns.window - 1 - padding[1]
-        yield from convolve(target, out, first, _turned(second), rest, epilogue)
+        yield from _forward(target, out, first, second, work, epilogue, lasts)
+    elif step.name == "filter_grad":
+        if suits_winograd(target, first, out, work, lasts=False):
+            yield from filter_grad(target, out, first, second, _padding(work))
+        else:
+            yield from direct.filter_grad(target, out, first, second, work)
+    elif backwards := _reversed(target, step, lasts):
+        turned = yield from _turned(second, work.groups)
+        yield from _forward(target, out, first, turned, backwards, epilogue, lasts)
     else:
-        yield from filter_grad(target, out, first, second, padding)
+        yield from direct.input_grad(target, out, first, second, work)
 
 
-def _scale(epilogue: Epilogue) -> View | None:
-    """The factor for each filter that an epilogue starts with, as batch norm's does."""
-    scales = epilogue and epilogue[0].name == "multiply" and epilogue[0].columns is not None
-    return epilogue[0].operand if scales else None
+def _forward(
+    target: Target, y: View, x: View, w: View, work: Convolving, epilogue: Epilogue, lasts: Lasts
+) -> Iterator[Instruction]:
+    if suits_winograd(target, y, w, work, lasts(w)):
+        # It keeps the plain filters too, so folded ones would be one more copy.
+        yield from convolve(target, y, x, w, _padding(work), epilogue)
+        return
+    name, factors, columns = epilogue[0] if epilogue else Step("", None)
+    if name == "multiply" and columns is not None and lasts(factors) and lasts(w):  # batch norm
+        folded = View.new(w.shape, w.dtype)
+        factors = factors._replace(shape=w.shape, strides=(w.dtype.itemsize, 0, 0, 0))
+        yield Map("multiply", folded, (w, factors))
+        w, epilogue = folded, epilogue[1:]
+    yield from direct.forward(target, y, x, w, work, epilogue)
 
 
-def _filters(step: Conv) -> View:
-    return step.out if step.name == "filter_grad" else step.args[1]
+def _padding(work: Convolving) -> tuple[Int, Int]:
+    return work.rows.before, work.columns.before
 
 
-def _turned(w: View) -> View:
-    """Filters rotated by half a turn, with their inputs and outputs exchanged."""
-    (filters, channels, *sides), (*outer, down, across) = w.shape, w.strides
-    offset = w.offset + (sides[0] - 1) * down + (sides[1] - 1) * across
-    strides = (*outer[::-1], -down, -across)
-    return w._replace(offset=offset, shape=(channels, filters, *sides), strides=strides)
+def _reversed(target: Target, step: Conv, lasts: Lasts) -> Convolving | None:
+    """The convolution that gives an input's gradient, if there is one and it is the quicker way."""
+    (dy, w), work = step.args, step.work
+    rows, columns = (
+        s._replace(size=s.steps, before=(s.window - 1) * s.dilation - s.before, steps=s.size)
+        for s in (work.rows, work.columns)
+    )
+    if any(s.stride > 1 or s.before < 0 for s in (rows, columns)) or same(w.shape[2:], (1, 1)):
+        return None
+    exchanged = w._replace(shape=(w.shape[1], w.shape[0], *w.shape[2:]))
+    suits = suits_winograd(target, step.out, exchanged, work, lasts(w))
+    suits = suits or suits_gathering(target, step.out, dy, w, work)
+    return Convolving(rows, columns, work.groups) if suits else None
 
 
-def _suits_winograd(target: Target, step: Conv) -> bool:
-    """Whether it applies, and would take clearly fewer cycles than the direct way."""
-    w, work, lanes = _filters(step), step.work, target.lanes()
-    filters, channels, side, _ = w.shape
-    if not (
-        all(isinstance(size, int) for size in w.shape)
-        and w.dtype == np.float32
-        and work.groups == 1
-        and all((s.window, s.stride, s.dilation) == (side, 1, 1) for s in (work.rows, work.columns))
-        and side in (3, 5)
-        and max(filters, channels) <= MAX_CHANNELS
-    ):
-        return False
-    pixels = example(step.args[0].shape[0] * work.rows.steps * work.columns.steps)
-    made = step.args[0] if step.name == "filter_grad" else step.out
-    count, points = patch_count(Images(*map(example, Images.of(made)))), side_for(side) ** 2
-    pair = channels * ceil(filters, lanes) / 2  # cycles to multiply one pixel by one cell
-    fetch = channels * filters * w.dtype.itemsize * _FETCH_CYCLES
-    vectors = ceil(channels, lanes) + ceil(filters, lanes)
-    ours = points * (count * (pair + vectors * _TRANSFORM_CYCLES) + fetch)
-    theirs = side * side * (pixels * pair + fetch)
-    return bool(theirs > max(1.2 * ours, _MIN_WINOGRAD_CYCLES))
+def _turned(w: View, groups: int) -> Making:
+    """Filters rotated by half a turn, with the inputs and outputs of each group exchanged."""
+    (filters, channels, *sides), (next_filter, next_channel, down, across) = w.shape, w.strides
+    shape, strides = (
+        (channels, filters // groups, *sides),
+        (next_channel, next_filter, -down, -across),
+    )
+    w = w._replace(offset=w.offset + (sides[0] - 1) * down + (sides[1] - 1) * across)
+    if groups == 1:
+        return w._replace(shape=shape, strides=strides)
+    copy = View.new((groups, *shape), w.dtype)
+    yield Map(
+        "copy", copy, (w._replace(shape=copy.shape, strides=(shape[1] * next_filter, *strides)),)
+    )
+    return copy._replace(shape=(groups * channels, *shape[1:]), strides=copy.strides[1:])
 
 
 def _is_depthwise(step: Conv) -> bool:
-    return step.work.groups > 1 and same(_filters(step).shape[:2], (step.work.groups, 1))
+    w = step.out if step.name == "filter_grad" else step.args[1]
+    return step.work.groups > 1 and same(w.shape[:2], (step.work.groups, 1))
 
 
 def _depthwise(target: Target, step: Conv, epilogue: Epilogue) -> Iterator[Instruction]:
-    out, slides = step.out, (step.work.rows, step.work.columns)
-    source = Images.of((yield from dense(step.args[0])))
+    out, (first, second), slides = step.out, step.args, (step.work.rows, step.work.columns)
+    source = Images.of((yield from dense(first)))
     if step.name != "filter_grad":
-        filters = View.new(step.args[1].shape, out.dtype, (1, 2, 3, 0))
-        yield Map("copy", filters, (step.args[1],))
+        filters, result = View.new(second.shape, out.dtype, (1, 2, 3, 0)), Images.of(out, True)
+        yield Map("copy", filters, (second,))
         backwards = step.name == "input_grad"
-        yield channelwise.depthwise(
-            Images.of(out, True), source, filters, slides, backwards, epilogue
-        )
+        yield channelwise.depthwise(result, source, filters, slides, backwards, epilogue)
         return
-    x = Images.of((yield from dense(step.args[1])))
-    parts = (
-        1 << min(max(example(step.args[0].size) // _PART_ELEMENTS, 1), _MAX_PARTS).bit_length() - 1
-    )
+    x = Images.of((yield from dense(second)))
+    parts = power_of_two(min(example(first.size) // _PART_ELEMENTS, _MAX_PARTS))
     pitch = rounded(out.shape[0], target.lanes(out.dtype))
     sums = View.new((parts, pitch, *out.shape[1:]), out.dtype, (0, 2, 3, 4, 1))
     yield channelwise.depthwise_filter_grad(Out(sums), source, x, slides, parts)
-    whole, sums = (
-        out._replace(shape=(1, *out.shape), strides=(0, *out.strides)),
-        sums.part(1, 0, out.shape[0]),
-    )
-    yield Reduce("add", whole, (sums,)) if parts > 1 else Map("copy", whole, (sums,))
+    yield add_parts(out, sums.part(1, 0, out.shape[0]))
 
 
 def pooling(step: Pool) -> Iterator[Instruction]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from feedline.executor.native.kernels.contraction import Overlap, contract
 from feedline.executor.native.kernels.epilogue import Epilogue
-from feedline.executor.native.kernels.grid import Axis, ceil, is_, steps
+from feedline.executor.native.kernels.grid import Axis, ceil, is_, merged, steps
 from feedline.executor.native.kernels.images import (
     blank,
     dense,
@@ -21,7 +21,7 @@ from feedline.executor.tape.windows import CHANNELS_LAST
 from feedline.program.ops.image.lowering import Convolving
 
 _MANY_IMAGES = 8
-_LONG_RUN = 48  # elements
+_MANY_CHANNELS = 48
 
 
 def _pixels(x: View, y: View, work: Convolving) -> Iterator[tuple[Int, Int, Int]]:
@@ -100,21 +100,25 @@ def filter_grad(
     x = yield from padded(x, work.rows, work.columns)
     filters, channels, height, width = dw.shape
     filters //= work.groups
-    if is_(height * width, 1):  # the result can be made as it is stored
-        axes = Axes(
-            (Axis(work.groups, filters, channels, filters * channels),),
-            (Axis(filters, 1, 0, channels),),
-            tuple(Axis(size, source, seen) for size, seen, source in _pixels(x, dy, work)),
-            Axis(channels, 0, 1, 1),
-        )
-        yield from contract(target, dw, dy, x, axes)
-        return
-    result = View.new(dw.shape, dw.dtype, (*CHANNELS_LAST[1:], 0))
+    is_point = is_(height * width, 1)
+    # Vectors go across the filters, unless transposing the result from there would be dear.
+    by_filter = is_point or (filters >= _MANY_CHANNELS and channels >= _MANY_CHANNELS)
+    order = CHANNELS_LAST if by_filter else (*CHANNELS_LAST[1:], 0)
+    result = dw if is_point and dw.is_dense() else View.new(dw.shape, dw.dtype, order)
     cells = [Axis(size, seen, 0, out) for size, seen, out in _cells(x, result, work)]
-    stack = [Axis(work.groups, channels, filters, filters)]
-    if width * channels >= _LONG_RUN:  # rows that are adjacent can be packed
-        stack.append(cells.pop(0))
-    depth = tuple(Axis(*pixel) for pixel in _pixels(x, dy, work))
-    axes = Axes(tuple(stack), tuple(cells), depth, Axis(filters, 0, 1, 1))
-    yield from contract(target, result, x, dy, axes)
-    yield Map("copy", dw, (result,))
+    pixels, next_filter = [Axis(*pixel) for pixel in _pixels(x, dy, work)], steps(result)[0]
+    group = Axis(work.groups, channels, filters, filters * next_filter)
+    if by_filter:
+        *outer, run = merged(cells) if not is_(channels, 1) else (*cells[:2], Axis(1, 1, 0, 1))
+        stack, depth = (tuple(map(_exchanged, axes)) for axes in ([group, *outer], pixels))
+        axes = Axes(stack, (Axis(filters, 1, 0, next_filter),), depth, _exchanged(run))
+        yield from contract(target, result, dy, x, axes)
+    else:
+        axes = Axes((group,), tuple(cells), tuple(pixels), Axis(filters, 0, 1, 1))
+        yield from contract(target, result, x, dy, axes)
+    if result is not dw:
+        yield Map("copy", dw, (result,))
+
+
+def _exchanged(axis: Axis) -> Axis:
+    return axis._replace(left=axis.right, right=axis.left)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from feedline.executor.native.launch import KernelBuilder
 from feedline.executor.native.llvm.values import Pointer, Value
-from feedline.executor.tape.ir import View
+from feedline.executor.tape.ir import Instruction, Map, Reduce, View
 from feedline.executor.tape.sizes import Int, same
 
 # Only cuts that leave every sum in its order may follow this, so results do not depend on it.
@@ -49,6 +49,17 @@ def ceil(count: Int, unit: Int) -> Int:
 
 def rounded(count: Int, unit: Int) -> Int:
     return ceil(count, unit) * unit
+
+
+def power_of_two(limit: int) -> int:
+    """The largest within the limit, and at least one: a number of chunks that cores can share."""
+    return 1 << max(limit, 1).bit_length() - 1
+
+
+def add_parts(out: View, parts: View) -> Instruction:
+    """Chunks that share a sum each make a part of it, which keeps its order fixed."""
+    whole = out._replace(shape=(1, *out.shape), strides=(parts.strides[0], *out.strides))
+    return Map("copy", whole, (parts,)) if parts.shape[0] == 1 else Reduce("add", whole, (parts,))
 
 
 def unravel(index: Int, sizes: Sequence[Int]) -> list[Int]:

@@ -50,7 +50,7 @@ def _lowered(
             and matmul.takes_epilogue(target, step, lasts)
         ):
             absorb(pending, position, users, step.out.shape[-1])
-        elif isinstance(step, Conv) and convolution.takes_epilogue(target, step):
+        elif isinstance(step, Conv) and convolution.takes_epilogue(target, step, lasts):
             absorb(pending, position, users, step.out.shape[1])
     for step in filter(None, pending):
         if isinstance(step, Loop):

@@ -38,32 +38,33 @@ def pack_runs(
 
 def pack_strided(
     f: KernelBuilder,
-    panels: Pointer,
-    pitch: int,
-    width: int,
+    place: Callable[[Int, Int], Pointer],
     line: Callable[[Int], Pointer],
     depth: Int,
     columns: Int,
     stride: Int,
     line_step: Int | None,
 ) -> None:
-    """The same for line(k)[c * stride]. If each line is one element on, this is a transposition."""
-    lanes, side = f.target.lanes(panels.dtype), _SHUFFLE_BYTES // panels.dtype.itemsize
+    """place(k, c)[0] = line(k)[c * stride], in whole vectors. The last column fills the last one.
+
+    If each line is one element on from the one before, this is a transposition.
+    """
+    dtype = line(0).dtype
+    lanes, side = f.target.lanes(dtype), _SHUFFLE_BYTES // dtype.itemsize
     transposed = depth - depth % side if is_(line_step, 1) else 0
     for first in f.range(0, columns, lanes):
-        target = panels + (first // width * pitch + first % width)
         starts = [f.min(first + lane, columns - 1) * stride for lane in range(lanes)]
         for k in f.range(0, transposed, side):
             source = line(k)
             pieces = [(source + start).load(side) for start in starts]
             square = [_joined(pieces[row::side]) for row in range(side)]
             for row, vector in enumerate(_transposed(square)):
-                (target + (k + row) * width).store(vector)
+                place(k + row, first).store(vector)
         for k in f.range(transposed, depth):
-            source, vector = line(k), f.constant(0, panels.dtype, lanes)
+            source, vector = line(k), f.constant(0, dtype, lanes)
             for lane, start in enumerate(starts):
                 vector = vector.with_lane(lane, source[start])
-            (target + k * width).store(vector)
+            place(k, first).store(vector)
 
 
 def _joined(pieces: Sequence[Value]) -> Value:

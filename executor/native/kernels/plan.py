@@ -2,7 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from feedline.executor.native.kernels.grid import CORES, Axis, ceil, is_, merged, rounded, total
+from feedline.executor.native.kernels.grid import (
+    CORES,
+    Axis,
+    ceil,
+    is_,
+    merged,
+    power_of_two,
+    rounded,
+    total,
+)
 from feedline.executor.native.kernels.tile import Tile, choose_tile
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.tape.sizes import Int, example
@@ -124,8 +133,7 @@ def count_parts(target: Target, dtype: Any, axes: Axes) -> int:
         # Whole rows of weights are read fastest, and on the core that last updated them.
         work = rows * depth * ceil(columns, target.lanes(dtype))
         parts = min(depth // max(_WEIGHT_ROWS, rows * 3 // 2), work // CHUNK_WORK)
-    parts = min(parts, _MAX_PARTS, _PARTS_SIZE // (stack * rows * columns))
-    return 1 << max(parts, 1).bit_length() - 1
+    return power_of_two(min(parts, _MAX_PARTS, _PARTS_SIZE // (stack * rows * columns)))
 
 
 def typical(size: Int) -> int:

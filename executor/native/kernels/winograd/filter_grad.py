@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 
-from feedline.executor.native.kernels.grid import Span, ceil, claim, rounded, unravel
+from feedline.executor.native.kernels.grid import (
+    Span,
+    add_parts,
+    ceil,
+    claim,
+    power_of_two,
+    rounded,
+    unravel,
+)
 from feedline.executor.native.kernels.images import Images, dense
 from feedline.executor.native.kernels.plan import typical
 from feedline.executor.native.kernels.tile import Tile, choose_tile, multiply
@@ -24,7 +32,7 @@ from feedline.executor.native.kernels.winograd.transforms import Line
 from feedline.executor.native.launch import KernelBuilder, Out, kernel
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.native.llvm.values import Pointer
-from feedline.executor.tape.ir import Instruction, Map, Reduce, View
+from feedline.executor.tape.ir import Instruction, View
 from feedline.executor.tape.sizes import Int
 
 _BLOCK = 64  # channels, and filters, in a chunk
@@ -40,17 +48,13 @@ def filter_grad(
     filters, channels, window, _ = dw.shape
     patches = typical(patch_count(Images.of(dy)))
     blocks = ceil(filters, _BLOCK) * ceil(channels, _BLOCK)
-    parts = 1 << max(min(patches // _PART_PATCHES, _MAX_CHUNKS // blocks), 1).bit_length() - 1
-    tile = choose_tile(target, dw.dtype, min(channels, _BLOCK), min(filters, _BLOCK))
-    if filters > _BLOCK and _BLOCK % tile.width:
-        tile = choose_tile(target, dw.dtype, min(channels, _BLOCK), 2 * tile.lanes)
-    sums = View.new((parts, *dw.shape), dw.dtype, (0, 3, 4, 2, 1))
+    parts = power_of_two(min(patches // _PART_PATCHES, _MAX_CHUNKS // blocks))
+    tile = choose_tile(target, dw.dtype, min(filters, _BLOCK), min(channels, _BLOCK))
+    if channels > _BLOCK and _BLOCK % tile.width:
+        tile = choose_tile(target, dw.dtype, min(filters, _BLOCK), 2 * tile.lanes)
+    sums = View.new((parts, *dw.shape), dw.dtype, (0, 1, 3, 4, 2))
     yield winograd_filter_grad(Out(sums), Images.of(dy), Images.of(x), window, padding, parts, tile)
-    if parts > 1:
-        total = View.new((1, *dw.shape), dw.dtype, (0, 3, 4, 2, 1))
-        yield Reduce("add", total, (sums,))
-        sums = total
-    yield Map("copy", dw, (sums._replace(shape=dw.shape, strides=sums.strides[1:]),))
+    yield add_parts(dw, sums)
 
 
 @kernel
@@ -64,7 +68,7 @@ def winograd_filter_grad(
     parts: int,
     tile: Tile,
 ) -> None:
-    """out[part, row, column, channel, filter]."""
+    """out[part, filter, row, column, channel]."""
     side, lanes, count = side_for(window), tile.lanes, patch_count(dy)
     (part, _), *ranges = claim(f, (parts, 1), (x.channels, _BLOCK), (dy.channels, _BLOCK))
     first = part * ceil(count, parts)
@@ -74,10 +78,10 @@ def winograd_filter_grad(
         for found, whole in zip(ranges, (x.channels, dy.channels), strict=True)
     )
     points, start = side * side, first_plane(f, side, max(channels.pitch, filters.pitch))
-    left = Planes(start, _PATCHES * channels.pitch + STAGGER, side, channels)
-    right = Planes(left.at(points), _PATCHES * filters.pitch + STAGGER, side, filters)
-    height = rounded(channels.pitch, tile.rows)
-    sums = Planes(right.at(points), height * filters.pitch + STAGGER, side, filters)
+    left = Planes(start, _PATCHES * filters.pitch + STAGGER, side, filters)
+    right = Planes(left.at(points), _PATCHES * channels.pitch + STAGGER, side, channels)
+    height = rounded(filters.pitch, tile.rows)
+    sums = Planes(right.at(points), height * channels.pitch + STAGGER, side, channels)
     for at in f.range(0, points * sums.distance, lanes):
         sums.start[at] = f.constant(0, out.dtype, lanes)
 
@@ -87,25 +91,23 @@ def winograd_filter_grad(
         for row in f.range(depth):
             patch = Patch.number(begun + row, dy)
             read = patch.shifted(padding).reader(f, x, side, channels.start)
-            left.write(row, both_ways(f, read, of_x, side, side, channels))
+            right.write(row, both_ways(f, read, of_x, side, side, channels))
             read = patch.reader(f, dy, OUTPUTS, filters.start)
-            right.write(row, both_ways(f, read, of_dy, OUTPUTS, side, filters))
+            left.write(row, both_ways(f, read, of_dy, OUTPUTS, side, filters))
         for point in f.range(points):
             _add_product(f, sums, left, right, point, depth, tile)
 
     def back(line: Line) -> Line:
         return transforms.combined(f, transforms.normalised(line), window)
 
-    cell, check = x.channels * dy.channels, FiniteCheck(f)
-    out += part * (window * window * cell)
-    for channel in f.range(channels.start, channels.stop):
-        read = sums.reader(channel - channels.start)
-        for column, span, line in both_ways(f, read, back, side, window, filters):
+    size, check = window * window * x.channels, FiniteCheck(f)
+    out += part * (dy.channels * size)
+    for number in f.range(filters.start, filters.stop):
+        read = sums.reader(number - filters.start)
+        for column, span, line in both_ways(f, read, back, side, window, channels):
             check.add(line)
-            for cell_row, value in enumerate(line):
-                span.store(
-                    out + ((cell_row * window + column) * cell + channel * dy.channels), value
-                )
+            for down, value in enumerate(line):
+                span.store(out + (number * size + (down * window + column) * x.channels), value)
     with f.when(check.failed()):
         _directly(f, out, dy, x, window, padding, (first, last), channels, filters)
 
@@ -113,19 +115,19 @@ def winograd_filter_grad(
 def _add_product(
     f: KernelBuilder, out: Planes, left: Planes, right: Planes, point: Int, depth: Int, tile: Tile
 ) -> None:
-    channels, filters = left.channels, right.channels
-    for row in f.range(0, channels.stop - channels.start, tile.rows):
+    filters, channels = left.channels, right.channels
+    for row in f.range(0, filters.stop - filters.start, tile.rows):
         source = left.at(point) + row
         rows = [source + i for i in range(tile.rows)]
-        for across in filters.spans(f, tile.vectors):
-            first = across[0].start - filters.start
+        for across in channels.spans(f, tile.vectors):
+            first = across[0].start - channels.start
             panel, target = right.at(point) + first, out.at(point, row) + first
             sums = multiply(
-                f, rows, lambda k: k * channels.pitch, panel, filters.pitch, across, depth
+                f, rows, lambda k: k * filters.pitch, panel, channels.pitch, across, depth
             )
             for i, values in enumerate(sums):
                 for j, value in enumerate(values):
-                    place = target + (i * filters.pitch + j * tile.lanes)
+                    place = target + (i * channels.pitch + j * tile.lanes)
                     place.store(place.load(tile.lanes) + value)
 
 
@@ -144,18 +146,18 @@ def _directly(
         down, across = unravel(cell, (window, window))
 
         def places(cell: Int = cell) -> Iterator[tuple[Int, Pointer, Span]]:
-            for channel in f.range(channels.start, channels.stop):
-                for (span,) in filters.spans(f, 1):
-                    yield channel, out + (cell * x.channels + channel) * dy.channels, span
+            for number in f.range(filters.start, filters.stop):
+                for (span,) in channels.spans(f, 1):
+                    yield number, out + (number * window * window + cell) * x.channels, span
 
         for _, sums, span in places():
             span.store(sums, f.constant(0, out.dtype, span.lanes))
         for index in f.range(numbers[0] * OUTPUTS**2, numbers[1] * OUTPUTS**2):
-            number, row, column = unravel(index, (0, OUTPUTS, OUTPUTS))
-            patch = Patch.number(number, dy)
+            which, row, column = unravel(index, (0, OUTPUTS, OUTPUTS))
+            patch = Patch.number(which, dy)
             with f.when((patch.top + row < dy.height) & (patch.left + column < dy.width)):
                 gradient = dy.at(patch.image, patch.top + row, patch.left + column)
                 corner = patch.shifted(padding)
                 (pixel,) = corner.pixels(f, x, row + down, [column + across], channels.start)
-                for channel, sums, span in places():
-                    span.store(sums, f.fma(pixel[channel], span.load(gradient), span.load(sums)))
+                for number, sums, span in places():
+                    span.store(sums, f.fma(gradient[number], span.load(pixel), span.load(sums)))

@@ -33,6 +33,7 @@ def both_ways(op):
         (Conv2d(), (2, 600, 5, 5), (70, 600, 1, 1)),
         (Conv2d(dilations=(2, 3), paddings=(2, 0, 1, 4), groups=3), (2, 15, 9, 8), (27, 5, 3, 2)),
         (Conv2d(groups=4), (2, 4, 7, 7), (12, 1, 3, 3)),
+        (Conv2d(paddings=(1, 1), groups=2), (2, 100, 4, 5), (98, 50, 3, 3)),
         (Conv2dTranspose(strides=(2, 2)), (1, 19, 5, 6), (19, 9, 2, 2)),
         (Conv2dTranspose(strides=(2, 2), paddings=(1, 1)), (1, 70, 13, 13), (70, 21, 4, 4)),
     ],
