@@ -23,7 +23,8 @@ def suits_winograd(target: Target, y: View, w: View, work: Convolving, lasts: bo
     slides = [(slide.window, slide.stride, slide.dilation) for slide in (work.rows, work.columns)]
     if not (
         all(isinstance(size, int) for size in w.shape)
-        and (w.dtype, work.groups) == (np.float32, 1)
+        and w.dtype == np.float32
+        and work.groups == 1
         and window in (3, 5)
         and slides == [(window, 1, 1)] * 2
         and _MIN_CHANNELS <= min(filters, channels) <= max(filters, channels) <= MAX_CHANNELS
