@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from feedline.executor.fusion.folds import expand_folds
 from feedline.executor.fusion.fuse import fuse
 from feedline.executor.fusion.nest import Nest
 from feedline.executor.fusion.rows import RowChain, chain_rows
-from feedline.executor.fusion.searches import expand_searches
 from feedline.executor.native.kernels.lower import lower as lower_products
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.native.loops.chains import chain_launch
@@ -18,7 +18,7 @@ from feedline.executor.tape.ir import Buffer, Check, Instruction, Loop, flattene
 
 
 def lower(instructions: Sequence[Instruction], target: Target) -> list[Instruction]:
-    fused = fuse(lower_products(list(expand_searches(instructions)), target), renders)
+    fused = fuse(lower_products(list(expand_folds(instructions)), target), renders)
     uses = _uses(list(flattened(fused)))
 
     def lowered(steps: Sequence[Instruction]) -> Iterator[Instruction]:

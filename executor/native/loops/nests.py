@@ -85,8 +85,8 @@ def _row_by_row(
 def _neutral(f: KernelBuilder, step: Step, lanes: int) -> Value:
     """What a reduction starts from."""
     dtype, is_minimum = step.dtype, step.name == "minimum"
-    if step.name == "add" or dtype.kind == "b":
-        return f.constant(is_minimum, dtype, lanes)
+    if step.name in ("add", "multiply") or dtype.kind == "b":
+        return f.constant(is_minimum or step.name == "multiply", dtype, lanes)
     low, high = (
         (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     )

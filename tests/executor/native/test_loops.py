@@ -61,13 +61,14 @@ def test_constant_sizes_leave_remainders_too(kernel, shape):
     check_replay(record(host, kernel, x), host, kernel, x, tolerance=2e-5)
 
 
-def test_a_run_with_no_rows_gives_empty_arrays_and_sums_of_zero():
+def test_a_run_with_no_rows_gives_empty_arrays_and_neutral_totals():
     def kernel(machine, x):
-        return [x * 2, x.sum(0), x.sum(1), x.sum()]
+        return [x * 2, x.sum(0), x.sum(1), x.sum(), x.prod(0)]
 
     host = NativeHost()
     recording = record(host, kernel, normal(3000, 50), varying=(0,))
     check_replay(recording, host, kernel, normal(0, 50))
+    check_replay(recording, host, kernel, normal(9, 50), tolerance=1e-5)
 
 
 def test_nan_wins_every_maximum_and_minimum():

@@ -1,4 +1,4 @@
-"""Restates argmax and argmin as reductions, which fuse."""
+"""Restates prod, argmax and argmin as reductions, which fuse."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +11,15 @@ _EXTREMES = {"argmax": "maximum", "argmin": "minimum"}
 _MAX_LENGTH = 1 << 20  # of the axis, whose positions become a constant
 
 
-def expand_searches(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
+def expand_folds(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
     for step in instructions:
         if isinstance(step, Loop):
-            yield replace(step, body=list(expand_searches(step.body)))
+            yield replace(step, body=list(expand_folds(step.body)))
         elif isinstance(step, Call) and step.name in _EXTREMES and _has_fixed_length(*step.args):
             parts = _first_extreme(_EXTREMES[step.name], step.writes[0], *step.args)
             yield from (replace(part, label=step.label) for part in parts)
+        elif isinstance(step, Call) and step.name == "prod":
+            yield Reduce("multiply", step.writes[0], step.args[:1], label=step.label)
         else:
             yield step
 
