@@ -37,7 +37,7 @@ def profiled(show_report: bool, trace_path: str | None) -> Iterator[None]:
 
 
 def report(watched: Timeline, order: str = "total") -> str:
-    sections = [_steps(watched), _ops(watched, order)]
+    sections = [_steps(watched), _ops(watched, order), _ways(watched)]
     sections += [f"{title}, latest pass: {stats()}" for title, stats in watched.sources.values()]
     text = "\n\n".join(filter(None, sections)) or "No program, reader or pipeline ran."
     rank, size, _ = ranks.current()
@@ -83,6 +83,16 @@ def _ops(watched: Timeline, order: str) -> str:
         for name, total in shown
     ]
     return "\n".join(["Costliest ops, summed over threads:", *rows])
+
+
+def _ways(watched: Timeline) -> str:
+    """Which back ends replayed recordings, and what ran without one."""
+    lines, counts = [], watched.counts.most_common()
+    if replays := [f"{name}, {n:,} times" for (kind, name), n in counts if kind == "replay"]:
+        lines.append(f"Recordings were replayed by: {'; '.join(replays)}")
+    if eager := [f"  {n:9,} x {name}" for (kind, name), n in counts if kind == "eager"]:
+        lines += ["Run op by op, and why:", *eager]
+    return "\n".join(lines)
 
 
 def trace_file(path: str | os.PathLike[str]) -> str:

@@ -7,13 +7,13 @@ from feedline.executor.compiled import CompiledProgram
 from feedline.executor.devices import open_device
 from feedline.executor.distributed import job
 from feedline.executor.places import CPUPlace, Place
+from feedline.executor.plan.cache import plans_of
 from feedline.executor.plan.feeds import Feed, split_rows
 from feedline.executor.plan.parallel import ParallelPlan
-from feedline.executor.plan.plan import Plan, Request
+from feedline.executor.plan.plan import Call, Plan, Request
 from feedline.executor.scope import Scope, global_scope
 from feedline.program.graph import Block, Operator, Program, Variable, default_main_program
 
-_PLANS_PER_PROGRAM = 8
 _SEQUENCES = (list, tuple)  # `list | tuple` would be built anew on every run
 
 
@@ -45,81 +45,55 @@ class Executor:
             raise RuntimeError("This Executor was closed. Make a new one.")
         program, scope = program or default_main_program(), scope or global_scope()
         source = program._program if type(program) is CompiledProgram else _program_of(program)
+        if not isinstance(scope, Scope):
+            raise TypeError(f"scope must be a fluid.Scope(), not {scope!r}.")
+        places: tuple[Place, ...] | None = None  # unless it is data parallel
+        if isinstance(program, CompiledProgram) and program.is_data_parallel:
+            places, scope = program.bind(self.place, scope)
         fetches = _fetch_names(fetch_list)
         feeds = _as_feeds(feed) if feed else ()
         fed = tuple(feeds[0]) if feeds else ()
         prunes = bool(use_prune and fetches)
         trains = not prunes or _holds_operator(fetch_list)
-        key = (
-            source.version,
-            program,
-            self._device,
-            scope,
-            fetches,
-            fed,
-            trains,
-            prunes,
-            job.current,
-        )
-        plan = source.plans.get(key)
+        plans = plans_of(source)
+        key = places, self._device, fetches, fed, trains, prunes, job.current
+        plan = plans.by_call.get(key) if plans.version == source.version else None
         if plan is None:
-            plan = self._plan(program, scope, fed, fetches, trains, prunes)
-            _evict(source)
-            source.plans[key] = plan
+            if not all(isinstance(name, str) for name in fed):
+                raise TypeError("The keys of `feed` must be names. Write feed={x.name: ...}.")
+            devices = tuple(map(open_device, places or [self.place]))
+            block = _copy_declaring(fetches, source, scope)
+            plan = _plan(
+                Request(block, fed, fetches, devices, trains, prunes, plans.history), places
+            )
+            plans.add(source.version, key, plan)
         if feeds:
             feeds = _deal(feed, feeds, plan)
-        results: list[Any] = plan.run(feeds, return_numpy, return_merged)
+        results = plan.run(Call(scope, feeds, return_numpy, return_merged))
         if return_merged or program is source or isinstance(plan, ParallelPlan):
             return results
         return [[result] for result in results]
-
-    def _plan(
-        self,
-        program: Program | CompiledProgram,
-        scope: Scope,
-        fed: tuple[str, ...],
-        fetches: tuple[str, ...],
-        trains: bool,
-        prunes: bool,
-    ) -> Plan:
-        if not isinstance(scope, Scope):
-            raise TypeError(f"scope must be a fluid.Scope(), not {scope!r}.")
-        if not all(isinstance(name, str) for name in fed):
-            raise TypeError("The keys of `feed` must be names. Write feed={x.name: ...}.")
-        compiled = program if isinstance(program, CompiledProgram) else CompiledProgram(program)
-        places, scope = compiled.bind(self.place, scope)
-        devices = tuple(map(open_device, places))
-        block = _declaring(fetches, compiled._program, scope)
-        request = Request(block, fed, fetches, devices, scope, trains, prunes)
-        if job.current is not None:
-            from feedline.executor.distributed.plan import LocalPlan, RankPlan
-
-            return (
-                RankPlan(request, job.current) if compiled.is_data_parallel else LocalPlan(request)
-            )
-        return ParallelPlan(request) if len(devices) > 1 else Plan(request)
 
     def close(self) -> None:
         self._closed = True
 
 
-def _declaring(fetches: Sequence[str], program: Program, scope: Scope) -> Block:
-    """The program's block, or a copy that adds the fetches which only the scope knows."""
-    block = program.global_block()
-    if missing := [name for name in fetches if not block.has_var(name)]:
-        block = program.clone().global_block()
-    for name in missing:
+def _plan(request: Request, places: Sequence[Place] | None) -> Plan:
+    if job.current is not None:
+        from feedline.executor.distributed.plan import LocalPlan, RankPlan
+
+        return RankPlan(request, job.current) if places else LocalPlan(request)
+    return ParallelPlan(request) if len(request.devices) > 1 else Plan(request)
+
+
+def _copy_declaring(fetches: Sequence[str], program: Program, scope: Scope) -> Block:
+    """The global block of a copy of the program, with the fetches that only the scope knows."""
+    block = program.clone().global_block()
+    for name in [name for name in fetches if not block.has_var(name)]:
         if (tensor := scope.find_var(name)) is not None and tensor.array is not None:
             block.create_var(name, tensor.shape(), tensor.array.dtype, persistable=True)
         block.var(name)  # raises, with suggestions
     return block
-
-
-def _evict(program: Program) -> None:
-    """Make room for a plan: drop those of earlier versions, or else the oldest."""
-    keys = list(program.plans)
-    for key in [key for key in keys if key[0] != program.version] or keys[:-_PLANS_PER_PROGRAM]:
-        program.plans.pop(key, None)
 
 
 def _program_of(program: object) -> Program:

@@ -1,6 +1,6 @@
 """Where persistable variables keep their values between runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,10 +15,10 @@ from feedline.reader.exact import first_changed
 
 
 class StoredTensor(LoDTensor):
-    """A variable's value. Recorded plans compute in its memory, so that is kept where possible."""
+    """A variable's value. Steps update its memory in place, so that is kept where possible."""
 
     same_on_all_ranks = False  # until something other than a joint step writes to it
-    _typed = False  # whether a program or a checkpoint has settled its dtype
+    ready_on: Device | None = None  # its device, once a program or a checkpoint has fixed its dtype
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -31,14 +31,14 @@ class StoredTensor(LoDTensor):
     def set(self, array: Any, place: Place | None = None, zero_copy: bool = False) -> None:
         """Take a copy of `array`. A program's variable keeps its dtype, which must hold it."""
         values = as_numbers(array)
-        if self._typed:
+        if self.ready_on:
             dtype = self.array.dtype
             if not values.ndim and self.array.size == 1:
                 values = values.reshape(self.array.shape)
             if values.dtype.kind == dtype.kind == "f" and not hasattr(array, "__array__"):
                 values = values.astype(dtype)  # Python's floats are rounded, as in a feed
             values = self._exactly(values, dtype)
-        self.store(values, place, self._typed)
+        self.store(values, place, bool(self.ready_on))
 
     def store(self, values: NDArray[Any], place: Place | None, typed: bool = True) -> None:
         """Take a copy of `values`, with their dtype. `place` is for a variable's first value."""
@@ -46,13 +46,14 @@ class StoredTensor(LoDTensor):
             super().set(values, place)
         else:
             self.assign(self.device.upload(values), self.device)
-        self.host, self.same_on_all_ranks, self._typed = None, False, typed
+        self.host, self.same_on_all_ranks = None, False
+        self.ready_on = self.device if typed else None
 
     def settle(self, dtype: DType) -> None:
         """Take the dtype that a program declares, for a value that was set without one."""
-        if not self._typed and self.array.dtype != dtype:
+        if not self.ready_on and self.array.dtype != dtype:
             self.store(self._exactly(np.asarray(self), dtype), None)
-        self._typed = True
+        self.ready_on = self.device
 
     def _exactly(self, values: NDArray[Any], dtype: DType) -> NDArray[Any]:
         if values.dtype != dtype and (at := first_changed(values, dtype)) is not None:
@@ -70,11 +71,12 @@ class StoredTensor(LoDTensor):
             with device.active():
                 self.array, self.device = device.xp.empty(array.shape, array.dtype), device
         device.write(self.array, array, owner or device)
-        self._typed = True
+        self.ready_on = device
 
     def move_to(self, device: Device) -> None:
         if device is not self.device:
             self.array, self.device = device.upload(self.device.download(self.array)), device
+            self.ready_on = self.ready_on and device
 
 
 class Scope:
@@ -93,6 +95,9 @@ class Scope:
         if name in self._tensors or self.parent is None:
             return self._tensors.get(name)
         return self.parent.find_var(name)
+
+    def find_vars(self, names: Iterable[str]) -> list[Any]:
+        return list(map(self.find_var if self.parent else self._tensors.get, names))
 
     def new_scope(self) -> "Scope":
         return Scope(self)

@@ -108,6 +108,10 @@ class LoDTensor(NamesWhatItLacks):
         return f"LoDTensor(lod={self.lod()}, place={self.device.place}, data={values})"
 
 
+class LoDTensorArray(list[LoDTensor]):
+    """What a tensor array is fetched as."""
+
+
 def as_numbers(values: Any) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":

@@ -1,17 +1,20 @@
 """Extends a program with the operators that compute a loss's gradients. It knows no single op."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from feedline.program import unique_name
-from feedline.program.graph import Block, Operator, Parameter, Role, Variable, grad_name
-from feedline.program.ops.base import Op
+from feedline.program.errors import op_error
+from feedline.program.graph import Block, Gradient, Operator, Parameter, Role, Variable, grad_name
+from feedline.program.ops.base import Op, agree
+from feedline.program.ops.control.blocks import BlockOp
 from feedline.program.ops.fill import FillConstant, FillLike
-from feedline.program.ops.gradient import Gradient
 from feedline.program.ops.math import Sum
 
 Named = Iterable[Variable | str]
+Several = Variable | Sequence[Variable]
 
 
 def append_backward(
@@ -30,33 +33,61 @@ def append_backward(
         raise ValueError(
             f"The loss must be one number, but {loss!r} is not. Use fluid.layers.mean(loss)."
         )
-    block = loss.block
-    chosen = (
-        block.vars.values() if parameter_list is None else map(block.var, _names(parameter_list))
-    )
+    main = loss.block.program.global_block()
+    chosen = main.vars.values() if parameter_list is None else map(main.var, _names(parameter_list))
     parameters = [var for var in chosen if isinstance(var, Parameter) and var.trainable]
-    found = _Backward(block, set(_names(no_grad_set or ()))).build([loss])
-    return [(p, found[p.name]) for p in parameters if p.name in found]
+    found = gradients(loss, parameters, None, no_grad_set)
+    return [(p, grad) for p, grad in zip(parameters, found, strict=True) if grad is not None]
 
 
 def gradients(
-    targets: Variable | Sequence[Variable],
-    inputs: Variable | Sequence[Variable],
-    target_gradients: None = None,
+    targets: Several,
+    inputs: Several,
+    target_gradients: Several | None = None,
     no_grad_set: Named | None = None,
 ) -> list[Variable | None]:
-    """For each input, the gradient of the sum of all targets' elements, or None if it has none."""
-    if target_gradients is not None:
-        raise NotImplementedError(
-            "gradients(target_gradients=...) is not supported. Multiply the targets by them."
-        )
-    targets, inputs = ([v] if isinstance(v, Variable) else v for v in (targets, inputs))
-    found = _Backward(targets[0].block, set(_names(no_grad_set or ()))).build(targets)
-    return [found.get(var.name) for var in inputs]
+    """For each input, the gradient of the sum of all targets' elements, or None if it has none.
+
+    A target's elements are first multiplied by those of its entry in `target_gradients`.
+    """
+    targets, inputs, weights = map(_listed, (targets, inputs, target_gradients or ()))
+    if weights and len(weights) != len(targets):
+        raise ValueError(f"There are {len(weights)} target_gradients for {len(targets)} targets.")
+    block = targets[0].block.program.current_block()
+    backward = Backward(block, _visible_operators(block), set(_names(no_grad_set or ())))
+    for target, weight in zip_longest(targets, weights):
+        backward.start_from(target, weight)
+    for operator in backward.build():
+        block.insert(len(block.ops), operator)
+    return [backward.totals.get(var.name) for var in inputs]
+
+
+def _listed(variables: Several) -> Sequence[Variable]:
+    return [variables] if isinstance(variables, Variable) else variables
 
 
 def _names(variables: Named) -> list[str]:
     return [var if isinstance(var, str) else var.name for var in variables]
+
+
+def _visible_operators(block: Block) -> list[Operator]:
+    """Those that have run when a block ends: a loss inside a branch depends on what came before."""
+    return [*(_visible_operators(block.parent) if block.parent else ()), *block.ops]
+
+
+def differentiate_body(
+    block: Block, operators: Sequence[Operator], seeds: Sequence[tuple[str, str]]
+) -> tuple[list[Operator], Mapping[str, str]]:
+    """The backward operators for a loop's or a branch's, given (result, name of its gradient).
+
+    Also the names of the gradients of what the variables held when the block began.
+    """
+    backward = Backward(block, operators, ())
+    for result, seed in seeds:
+        if backward.wants_gradient(result):
+            backward.given[result].append(seed)
+            backward.shares.setdefault(result, [])
+    return backward.build(), backward.initial
 
 
 class _Draft(NamedTuple):
@@ -68,61 +99,75 @@ class _Draft(NamedTuple):
     source: Operator
 
 
-class _Backward:
-    def __init__(self, block: Block, excluded: set[str]) -> None:
-        self.block, self.excluded = block, excluded
-        self.drafts: list[_Draft] = []
-        # For each variable, the places in drafts' outputs that contribute to its gradient.
-        self.shares: dict[str, list[tuple[list[str], int]]] = defaultdict(list)
-        self.totals: dict[str, Variable] = {}
+class Backward:
+    """Declares the gradients in `block`, and returns their operators."""
 
-    def build(self, targets: Sequence[Variable]) -> dict[str, Variable]:
-        """Append the operators, and return the gradients by the names of their variables."""
-        forward = [operator for operator in self.block.ops if operator.role is Role.FORWARD]
-        for target in targets:
-            self._start_from(target, forward)
-        for operator in reversed(forward):
+    def __init__(
+        self, block: Block, operators: Sequence[Operator], excluded: Collection[str]
+    ) -> None:
+        self.block, self.operators, self.excluded = block, operators, excluded
+        self.forward = [operator for operator in operators if operator.role is Role.FORWARD]
+        self.drafts: list[_Draft] = []
+        # For each variable, what contributes to its gradient: places in drafts' outputs, and names.
+        self.shares: dict[str, list[tuple[list[str], int]]] = defaultdict(list)
+        self.given: dict[str, list[str]] = defaultdict(list)
+        self.totals: dict[str, Variable] = {}
+        self.initial: dict[str, str] = {}
+
+    def start_from(self, target: Variable, weight: Variable | None) -> None:
+        if not any(target.name in operator.output_arg_names for operator in self.forward):
+            raise ValueError(f"{target.name!r} is not computed by any op of its program.")
+        if weight is not None:
+            if not agree(weight.shape, target.shape) or weight.dtype != target.dtype:
+                raise ValueError(f"{weight!r} cannot be the gradient of {target!r}.")
+            self._draft(Sum(), [[weight.name]], [[target.name]], self.forward[-1])
+        elif -1 in target.shape:
+            self._draft(FillLike(value=1.0), [[target.name]], [[target.name]], self.forward[-1])
+        else:
+            one = FillConstant.of(target.shape, target.dtype, 1)
+            self._draft(one, [[] for _ in one.inputs], [[target.name]], self.forward[-1])
+
+    def build(self) -> list[Operator]:
+        for operator in reversed(self.forward):
             self._differentiate(operator)
-        for operator in self.block.ops:
+        for operator in self.operators:
             if operator.role is Role.BACKWARD and self.shares.keys() & operator.output_arg_names:
                 raise NotImplementedError(
                     "The loss depends on a gradient, and second derivatives are not supported. "
                     "To treat it as a constant, set its stop_gradient."
                 )
-        for leaf in list(self.shares):
-            self._total(leaf)
-        for op, inputs, outputs, source in self.drafts:
-            names = tuple(map(tuple, inputs)), tuple(map(tuple, outputs))
-            self.block.insert(
-                len(self.block.ops), Operator(op, *names, Role.BACKWARD, source.origin)
-            )
-        return self.totals
-
-    def _start_from(self, target: Variable, forward: list[Operator]) -> None:
-        if not any(target.name in operator.output_arg_names for operator in forward):
-            raise ValueError(f"{target.name!r} is not computed by any op of its program.")
-        if -1 in target.shape:
-            self._draft(FillLike(value=1.0), [[target.name]], [[target.name]], forward[-1])
-        else:
-            one = FillConstant.of(target.shape, target.dtype, 1)
-            self._draft(one, [[] for _ in one.inputs], [[target.name]], forward[-1])
+        self.initial = {leaf: self._total(leaf) for leaf in list(self.shares)}
+        return [
+            Operator(op, tuple(map(tuple, ins)), tuple(map(tuple, outs)), Role.BACKWARD, at.origin)
+            for op, ins, outs, at in self.drafts
+        ]
 
     def _differentiate(self, operator: Operator) -> None:
-        results = operator.outputs[: operator.op.differentiable]
-        if self.shares.keys().isdisjoint(name for names in results for name in names):
-            return
-        upstream = [[self._total(n) if n in self.shares else "" for n in ns] for ns in results]
-        slots = operator.op.grad_slots() if operator.op.has_grad else ()
+        op = operator.op
+        reached = [name for name in operator.output_arg_names if name in self.shares]
+        if isinstance(op, BlockOp):  # an optimizer inside writes parameters, but does not use them
+            reached = [name for name in reached if not isinstance(self.block.var(name), Parameter)]
+        totals = {name: self._total(name) for name in dict.fromkeys(reached)}
+        slots = op.grad_slots() if op.has_grad and totals else ()
         targets = [
-            [name if slot in slots and self._wants_gradient(name) else "" for name in names]
+            [name if slot in slots and self.wants_gradient(name) else "" for name in names]
             for slot, names in enumerate(operator.inputs)
         ]
-        if any(map(any, targets)):
-            inputs = [*upstream, *map(list, (*results, *operator.inputs))]
-            self._draft(Gradient(operator), inputs, targets, operator)
+        if not any(map(any, targets)):
+            return
+        results = operator.outputs[: op.differentiable]
+        for name in totals.keys() - {name for names in results for name in names}:
+            cause = (
+                f"the loss depends on its output {name!r}, which has no gradient. To treat that "
+                "as a constant, set its stop_gradient."
+            )
+            raise op_error(op.type, operator.origin, cause)
+        upstream = [[totals.get(name, "") for name in names] for names in results]
+        inputs = [*upstream, *map(list, (*results, *operator.inputs))]
+        self._draft(Gradient(operator), inputs, targets, operator)
 
-    def _wants_gradient(self, name: str) -> bool:
-        var = self.block.vars[name]
+    def wants_gradient(self, name: str) -> bool:
+        var = self.block.var(name)
         frozen = var.stop_gradient or (isinstance(var, Parameter) and not var.trainable)
         return var.numpy_dtype.kind == "f" and not frozen and name not in self.excluded
 
@@ -138,16 +183,20 @@ class _Backward:
 
     def _total(self, name: str) -> str:
         """Name the gradient of a variable that no operator still to come reads."""
-        shares, var = self.shares.pop(name), self.block.vars[name]
+        shares, given, var = self.shares.pop(name), self.given.pop(name, []), self.block.var(name)
+        if not shares and len(given) == 1:
+            return given[0]
         total = grad_name(name)
-        if self.block.has_var(total):  # from another loss, which keeps it
-            total = unique_name.generate(total)
-        parts = [total] if len(shares) == 1 else [f"{total}@RENAME@{i}" for i in range(len(shares))]
+        while self.block.find(total) is not None:  # from another loss, which keeps it
+            total = unique_name.generate(grad_name(name))
+        is_sum = len(shares) + len(given) > 1
+        parts = [f"{total}@RENAME@{i}" for i in range(len(shares))] if is_sum else [total]
         for (group, position), part in zip(shares, parts, strict=True):
             group[position] = part
         for part in dict.fromkeys([*parts, total]):
             self.block.create_var(part, *var.spec)
-        if len(parts) > 1:
-            self.drafts.append(_Draft(Sum(), [parts], [[total]], self.drafts[-1].source))
+        if is_sum:
+            source = self.drafts[-1].source if self.drafts else self.operators[-1]
+            self.drafts.append(_Draft(Sum(), [given + parts], [[total]], source))
         self.totals[name] = self.block.vars[total]
         return total

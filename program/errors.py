@@ -9,6 +9,10 @@ class EnforceNotMet(ValueError, RuntimeError):
     """An op cannot work on its inputs. Paddle's name for it is kept, as scripts catch it."""
 
 
+class Foreign(BaseException):
+    """Carries, as its cause, what the user's code raised in a step. No op takes the blame."""
+
+
 class Origin(NamedTuple):
     file: str
     line: int

@@ -6,7 +6,7 @@ from typing import Any
 
 from feedline.check.finding import Finding
 from feedline.program.formats import operators
-from feedline.program.formats.model import parse_program, unsupported_parts
+from feedline.program.formats.decoding import parse_program, unsupported_parts
 
 _FORWARD_ROLES = (0, 256)  # 256 marks the loss
 _READER_OPS = re.compile(r"read|create_\w+_reader")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from feedline.executor.distributed.failure import abort
 from feedline.executor.distributed.roll_call import Answer, Purpose, call_roll
+from feedline.executor.signals import Interruption
 from feedline.reader.ranks import Ranks
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ class Job:
         try:
             answers = call_roll(self.world, answer)
         except BaseException as interrupt:
-            self.failure = interrupt
+            self.failure = interrupt.__cause__ if isinstance(interrupt, Interruption) else interrupt
             raise
         if leaving := _ranks_with(answers, Purpose.LEAVE):
             self._departure = leaving[0], time.monotonic()

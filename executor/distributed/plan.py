@@ -1,6 +1,5 @@
 """Plans for a process that is one rank of several."""
 
-from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 from weakref import WeakSet
@@ -10,11 +9,10 @@ from feedline.executor.distributed import job as jobs
 from feedline.executor.distributed.job import Decision, Job, Verdict, subject_of
 from feedline.executor.distributed.reduce import all_reduce
 from feedline.executor.distributed.roll_call import Answer, Purpose
-from feedline.executor.distributed.state import SharedState, mark_changed, preserved
-from feedline.executor.plan.feeds import Feed
+from feedline.executor.distributed.state import changed, follow_first_rank, mark_changed, preserved
 from feedline.executor.plan.parallel import ParallelPlan
-from feedline.executor.plan.plan import Plan, Request
-from feedline.executor.plan.routine import Routine
+from feedline.executor.plan.plan import Call, Plan, Request
+from feedline.executor.scope import Scope
 from feedline.program.graph import Role
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.telemetry import timeline
@@ -25,10 +23,10 @@ _joined_epochs: WeakSet[object] = WeakSet()  # those in which a joint step has b
 class LocalPlan(Plan):
     """Runs on this rank alone, so what it writes may differ from rank 0's."""
 
-    def _build(self, whole: Routine, request: Request) -> None:
-        super()._build(whole, request)
-        self._written = whole.state_written
-        has_gradients = any(step.operator.role is Role.BACKWARD for step in whole.steps)
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._written = self._whole.state_written
+        has_gradients = any(operator.role is Role.BACKWARD for operator in self._whole.operators)
         if has_gradients and self._written and (joined := jobs.current):
             joined.warn_once(
                 LocalPlan,
@@ -36,9 +34,9 @@ class LocalPlan(Plan):
                 "train one model, run CompiledProgram(program).with_data_parallel(loss.name).",
             )
 
-    def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
-        mark_changed(self.scope, self._written)
-        return super().run(feeds, as_numpy, merged)
+    def _run_whole(self, call: Call) -> list[Any]:
+        mark_changed(call.scope, self._written)
+        return super()._run_whole(call)
 
 
 class RankPlan(ParallelPlan):
@@ -47,59 +45,54 @@ class RankPlan(ParallelPlan):
     carries_statistics = True
 
     def __init__(self, request: Request, job: Job) -> None:
-        self._job = job
         super().__init__(request)
-
-    def _build(self, whole: Routine, request: Request) -> None:
-        super()._build(whole, request)
-        self._written = whole.state_written
-        self._state = SharedState(request.block, self.scope)
+        self._job, self._written = job, self._whole.state_written
+        self._names = [name for name, var in request.block.vars.items() if var.persistable]
         self._subject = subject_of((type(self.device.place).__name__, self.layout))
-        self._readers = [read.attr("reader") for read in self.intake.reads]
         self._decision: Decision | None = None
         self._fed_epochs: set[Any] = set()
 
-    def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
+    def _run_whole(self, call: Call) -> list[Any]:
         if not self.layout.gradients:
-            mark_changed(self.scope, self._written)
-            return super().run(feeds, as_numpy, merged)
+            mark_changed(call.scope, self._written)
+            return super()._run_whole(call)
         self._decision = None
-        tags = (getattr(value, "epoch", None) for feed in feeds[:1] for value in feed.values())
+        tags = (getattr(value, "epoch", None) for feed in call.feeds[:1] for value in feed.values())
         self._fed_epochs = {tag for tag in tags if tag is not None}
         try:
-            return super().run(feeds, as_numpy, merged)
+            return super()._run_whole(call)
         except EOFException:
-            decision = self._decision or self._propose(Purpose.OUT_OF_DATA, 0)
+            decision = self._decision or self._propose(call.scope, Purpose.OUT_OF_DATA, 0)
             if decision.verdict is Verdict.LEFT_BEHIND:  # a step counter has ticked only here
-                mark_changed(self.scope, self._at_end.routine.state_written)
+                mark_changed(call.scope, self._at_end.state_written)
             elif decision.changed:
-                self._state.follow_first_rank(self._job.world)
+                follow_first_rank(self._job.world, call.scope, self._names)
             raise
 
-    def _step(self, batches: list[DeviceBatch], as_numpy: bool, merged: bool) -> list[Any]:
+    def _step(self, call: Call, state: Any, batches: list[DeviceBatch]) -> list[Any]:
         if not self.layout.gradients:
-            return super()._step(batches, as_numpy, merged)
-        decision = self._decision = self._propose(Purpose.STEP, len(batches))
+            return super()._step(call, state, batches)
+        decision = self._decision = self._propose(call.scope, Purpose.STEP, len(batches))
         if decision.verdict is not Verdict.TRAIN:
             self._drop_rest_of_epoch()
         if decision.verdict is Verdict.END_EPOCH:
-            for reader in self._readers[:1]:
+            for reader in self.intake.readers[:1]:
                 reader.end_round(0, len(batches))
             raise EOFException("Another rank has no more data in this epoch.")
         if decision.verdict is Verdict.LEFT_BEHIND:
-            with preserved(self.scope, self._written):
-                return super()._step(batches, as_numpy, merged)
+            with preserved(call.scope, self._written):
+                return super()._step(call, state, batches)
         try:
             if decision.changed:
-                self._state.follow_first_rank(self._job.world)
-                self._prepare()
-            return super()._step(batches, as_numpy, merged)
+                follow_first_rank(self._job.world, call.scope, self._names)
+                state = self._state_in(call.scope)
+            return super()._step(call, state, batches)
         except BaseException as error:
             self._job.failure = error
             raise
 
     def _epochs(self) -> set[Any]:
-        return self._fed_epochs.union(each.epoch for each in self._readers if each.started)
+        return self._fed_epochs.union(each.epoch for each in self.intake.readers if each.started)
 
     def _drop_rest_of_epoch(self) -> None:
         """No other rank will join in it, and it may be long or endless."""
@@ -111,10 +104,12 @@ class RankPlan(ParallelPlan):
         if self._job.is_whole or epoch in _joined_epochs:
             epoch.cancel()
 
-    def _propose(self, purpose: Purpose, batches: int) -> Decision:
+    def _propose(self, scope: Scope, purpose: Purpose, batches: int) -> Decision:
         epochs = self._epochs()
         restarted = not all(map(_joined_epochs.__contains__, epochs))
-        answer = Answer(purpose, self._subject, batches, restarted, bool(self._state.changed()))
+        answer = Answer(
+            purpose, self._subject, batches, restarted, bool(changed(scope, self._names))
+        )
         began = perf_counter()
         decision = self._job.propose_step(answer)
         if timeline.active and purpose is Purpose.STEP:

@@ -10,6 +10,8 @@ import struct
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
+from feedline.executor.signals import attend_if_overdue
+
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm, Request
 
@@ -45,6 +47,7 @@ def _await(request: "Request") -> None:
     """MPI's own wait spins, on a core that a slower rank may need, and ignores Ctrl-C."""
     began = time.monotonic()
     while not request.Test():
+        attend_if_overdue()
         waited = time.monotonic() - began
         if waited < _EAGER_SECONDS and hasattr(os, "sched_yield"):
             os.sched_yield()

@@ -12,37 +12,30 @@ import numpy as np
 
 from feedline.executor.cpu.device import HOST
 from feedline.executor.scope import Scope, StoredTensor
-from feedline.program.graph import Block
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
-class SharedState:
-    def __init__(self, block: Block, scope: Scope) -> None:
-        self._scope = scope
-        self._names = [name for name, var in block.vars.items() if var.persistable]
-        self._tensors: dict[str, StoredTensor] = {}
+def changed(scope: Scope, names: Iterable[str]) -> list[str]:
+    return [name for name, t in _with_values(scope, names).items() if not t.same_on_all_ranks]
 
-    def changed(self) -> list[str]:
-        self._tensors = self._tensors or _with_values(self._scope, self._names)
-        return [name for name, tensor in self._tensors.items() if not tensor.same_on_all_ranks]
 
-    def follow_first_rank(self, world: "Intracomm") -> None:
-        self._tensors = tensors = _with_values(self._scope, self._names)
-        wanted = set().union(*world.allgather(self.changed()))
-        offer = [(n, t.array.shape, t.array.dtype) for n, t in tensors.items() if n in wanted]
-        for name, shape, dtype in world.bcast(offer):
-            tensor = tensors.get(name)
-            if world.rank == 0:
-                world.Bcast(np.array(tensor).reshape(-1).view(np.uint8))
-                continue
-            values = np.empty(shape, dtype)
-            world.Bcast(values.reshape(-1).view(np.uint8))
-            if tensor is not None:
-                tensor.assign(values, tensor.device, HOST)
-        for tensor in tensors.values():
-            tensor.same_on_all_ranks = True
+def follow_first_rank(world: "Intracomm", scope: Scope, names: Iterable[str]) -> None:
+    tensors = _with_values(scope, names)
+    wanted = set().union(*world.allgather(changed(scope, tensors)))
+    offer = [(n, t.array.shape, t.array.dtype) for n, t in tensors.items() if n in wanted]
+    for name, shape, dtype in world.bcast(offer):
+        tensor = tensors.get(name)
+        if world.rank == 0:
+            world.Bcast(np.array(tensor).reshape(-1).view(np.uint8))
+            continue
+        values = np.empty(shape, dtype)
+        world.Bcast(values.reshape(-1).view(np.uint8))
+        if tensor is not None:
+            tensor.assign(values, tensor.device, HOST)
+    for tensor in tensors.values():
+        tensor.same_on_all_ranks = True
 
 
 def mark_changed(scope: Scope, names: Iterable[str]) -> None:

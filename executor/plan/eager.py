@@ -13,6 +13,8 @@ from feedline.program.ops.machine import Shape, Table, Windowed
 class Eager:
     def __init__(self, device: Device) -> None:
         self.device, self.xp, self.on_host = device, device.xp, device.xp is np
+        self.label: object = None  # the operator that is running
+        self.waits = 0  # calls that a recording could not have made
 
     def derive(self, function: Callable[..., Any], *args: Any, fixed: bool = False) -> Any:
         return function(*args)
@@ -35,9 +37,11 @@ class Eager:
         return draws
 
     def generator(self, seed: int) -> "np.random.Generator":
+        self.waits += 1
         return np.random.default_rng(seed % 2**32 if seed else None)
 
     def read(self, array: Array) -> NDArray[Any]:
+        self.waits += 1
         return self.device.download(array)
 
     def inspect(self, check: Callable[[Array], None], array: Array) -> None:

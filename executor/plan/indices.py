@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from feedline.executor.devices import Array
 from feedline.program.errors import op_error
-from feedline.program.graph import Block, Operator
+from feedline.program.graph import Operator
 from feedline.program.graph.operator import as_arguments
 from feedline.program.ops.base import Context, IndexRange, Op, Spec
 
@@ -52,7 +52,7 @@ class CheckIndices(Op, inputs="X*", outputs=""):
 
     def compute(self, ctx: Context, arrays: list[Array]) -> tuple[()]:
         given = dict(zip(self.user.input_arg_names, arrays, strict=True))
-        specs = {name: Spec(array.shape, array.dtype) for name, array in given.items()}
+        specs = [[Spec(given[n].shape, given[n].dtype) for n in ns] for ns in self.user.inputs]
         if (bounds := _bounds(self.user, specs)) is not None:
             (name,) = self.user.inputs[bounds.slot]
             ctx.machine.check_range(partial(self._verify, name), given[name], *bounds[1:])
@@ -63,7 +63,7 @@ class CheckIndices(Op, inputs="X*", outputs=""):
 
 
 def place_checks(
-    block: Block, operators: Sequence[Operator], given: Collection[str], on_host: bool
+    operators: Sequence[Operator], given: Collection[str], on_host: bool
 ) -> tuple[list[IndexCheck], list[Operator]]:
     """Checks for the inputs, to run before the step, and the operators with all other checks.
 
@@ -73,7 +73,7 @@ def place_checks(
     on_inputs, checked = {}, []
     for operator in operators:
         inputs = operator.input_arg_names
-        if (bounds := _bounds(operator, {n: block.vars[n].spec for n in inputs})) is not None:
+        if (bounds := _bounds(operator, operator.specs)) is not None:
             source = sources.get(operator.inputs[bounds.slot][0])
             if source is not None and bounds.size > 0:
                 on_inputs[source, *bounds[1:]] = IndexCheck(source, bounds, operator)
@@ -90,8 +90,7 @@ def place_checks(
     return list(on_inputs.values()), checked
 
 
-def _bounds(operator: Operator, specs: dict[str, Spec]) -> IndexRange | None:
+def _bounds(operator: Operator, specs: Sequence[Sequence[Spec]]) -> IndexRange | None:
     if type(operator.op).index_range is Op.index_range:
         return None
-    groups = [[specs[name] for name in names] for names in operator.inputs]
-    return operator.op.index_range(*as_arguments(operator.op.inputs, groups))
+    return operator.op.index_range(*as_arguments(operator.op.inputs, list(map(list, specs))))

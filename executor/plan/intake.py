@@ -11,6 +11,7 @@ from feedline.executor.scope import Scope
 from feedline.program.graph import Block, Operator
 from feedline.program.ops.read import Read
 from feedline.reader.engine.errors import EOFException
+from feedline.reader.feeding import FeedReader
 
 
 class Intake:
@@ -31,6 +32,7 @@ class Intake:
         variables = [var for var in variables if var.is_data or not var.persistable]
         self._feeder = Feeder(variables) if variables else None
         self._sources: list[BatchSource] = []
+        self.readers: list[FeedReader] = [read.attr("reader") for read in self.reads]
         self._checks: list[tuple[int, IndexCheck]] = []
         self.names = [var.name for var in variables]
         for read in self.reads:
@@ -50,8 +52,10 @@ class Intake:
 
     def take(self, feeds: Sequence[Feed]) -> list[DeviceBatch]:
         """Feeds are checked first, so a bad one costs no batch. Follow with `release`."""
+        for reader in self.readers:
+            reader.begin_step()
         if self._feeder is None and len(self._sources) == 1:
-            batches = self._sources[0].take()
+            batches = self._take_from(0)
         else:
             batches = self._take_all(feeds)
         for position, check in self._checks:
@@ -65,8 +69,8 @@ class Intake:
         if self._feeder is not None:
             rounds.append(list(map(self._feeder.batch, feeds, self.devices)))
         if len(self._sources) > 1:
-            self._await_readers()
-        rounds += [source.take() for source in self._sources]
+            self.wait()  # so that any reader fails before another has given up a batch
+        rounds += map(self._take_from, range(len(self._sources)))
         if not rounds:
             return [DeviceBatch((), None, ())] * len(self.devices)
         if len(rounds) == 1:
@@ -80,15 +84,35 @@ class Intake:
             )
         return [_joined(parts) for parts in zip(*rounds, strict=True)]
 
-    def _await_readers(self) -> None:
-        """Let any reader fail before another has given up a batch."""
+    def _take_from(self, number: int) -> list[DeviceBatch]:
+        reader = self.readers[number]
+        if not reader.returned:
+            return self._sources[number].take()
+        pairs = zip(reader.take_round(len(self.devices)), self.devices, strict=False)
+        return [DeviceBatch(list(map(d.upload, b.arrays)), b.lods, b.arrays) for b, d in pairs]
+
+    def is_ready(self) -> bool:
+        """Whether `take` is sure not to wait."""
+        for reader in self.readers:  # noqa: SIM110 (a generator costs a step too much)
+            if not reader.has_round(len(self.devices)):
+                return False
+        return True
+
+    def wait(self) -> None:
+        """Until each reader has a batch for each place, or has ended. This consumes nothing."""
         with suppress(EOFException):  # as in Fluid, the readers before this one still advance
-            for read in self.reads:
-                reader = read.attr("reader")
+            for reader in self.readers:
                 reader.places = len(self.devices)
                 reader.await_round()
 
+    def put_back(self) -> None:
+        """The step was abandoned, so the next one gets its batches."""
+        for reader in self.readers:
+            reader.end_step(completed=False)
+
     def release(self) -> None:
+        for reader in self.readers:
+            reader.end_step(completed=True)
         for source in self._sources:
             source.release()
 

@@ -5,21 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from feedline.executor.cpu.device import HOST
 from feedline.executor.devices import Array, Device, DeviceBatch
+from feedline.executor.plan.fetching import fetched, merged
 from feedline.executor.plan.packing import Layout, Pack, Unpack
-from feedline.executor.plan.plan import Plan, Request, fetched
-from feedline.executor.plan.routine import Routine
-from feedline.executor.plan.runner import Runner
-from feedline.executor.scope import Scope
+from feedline.executor.plan.plan import Call, Plan, Request, values_of
+from feedline.executor.plan.routine import Routine, State
+from feedline.executor.scope import Scope, StoredTensor
 from feedline.program.graph import Block, Operator, Parameter, Role
-from feedline.program.ops.base import LoD
+from feedline.program.ops.values import Value
 
 _FLAT = "@GRADIENTS@"
 
-Piece = tuple[Array, LoD, Device]  # one place's part of a fetch
+Piece = tuple[Value, Device]  # one place's part of a fetch
 
 
 class ParallelPlan(Plan):
@@ -30,49 +27,47 @@ class ParallelPlan(Plan):
 
     carries_statistics = False  # for places that cannot borrow them
 
-    def _build(self, whole: Routine, request: Request) -> None:
-        local, update, self.layout = _split(whole, self.intake.names, self.carries_statistics)
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        local, update, later, self.layout = _split(self._whole, self.carries_statistics)
         self._averaged = self.layout.averaged
-        self._positions = [self.intake.names.index(name) for name in local.inputs]
-        self._replicas = [
-            Runner(local, device, self.scope.new_scope() if position else self.scope)
-            for position, device in enumerate(request.devices)
-        ]
-        self._update = Runner(update, self.device, self.scope)
+        late = [name for name in dict.fromkeys(self.fetches) if name in later]
+        self._carried = self._routine(update, (), late).missing
+        early = list(dict.fromkeys([*(n for n in self.fetches if n not in later), *self._carried]))
+        on_device = {
+            d: self._routine(local, self.intake.names, early, d) for d in {*request.devices}
+        }
+        self._replicas = [(on_device[device], Scope()) for device in request.devices]
+        self._update = self._routine(update, self._carried, late)
         self._staging: Array = None  # for gradients on their way from another device
 
-    def _prepare(self) -> None:
-        self._replicas[0].prepare()
-        self._update.prepare()
+    def _state_in(self, scope: Scope) -> tuple[State, State]:
+        return self._replicas[0][0].state_in(scope), self._update.state_in(scope)
 
-    def _step(self, batches: list[DeviceBatch], as_numpy: bool, merged: bool) -> list[Any]:
-        replicas = self._replicas[: len(batches)]
-        for replica in replicas[1:]:
-            _borrow_state(replica, self.scope)
+    def _step(self, call: Call, state: Any, batches: list[DeviceBatch]) -> list[Any]:
+        replicas, (lead, updated) = self._replicas[: len(batches)], state
+        states = [lead, *(_borrowed(routine, own, lead) for routine, own in replicas[1:])]
         pieces: dict[str, list[Piece]] = {}
-        for replica, batch in zip(replicas, batches, strict=True):
-            with replica.device.active():
-                arrays, lods = self._run_on(replica, batch)
-            for name, array in zip(replica.routine.outputs, arrays, strict=True):
-                pieces.setdefault(name, []).append(
-                    (array, (lods or {}).get(name, ()), replica.device)
-                )
+        for (routine, _), its_state, batch in zip(replicas, states, batches, strict=True):
+            with routine.device.active():
+                values = routine.run(its_state, values_of(batch))
+            for name, value in zip(routine.outputs, values, strict=True):
+                pieces.setdefault(name, []).append((value, routine.device))
         with self.device.active():
             if _FLAT in pieces:
                 self._average(self._total(pieces[_FLAT]), len(replicas))
-            update = self._update.routine
-            arrays, _ = self._update.run([pieces[name][0][0] for name in update.inputs])
-        for name, array in zip(update.outputs, arrays, strict=True):
-            pieces[name] = [(array, (), self.device)] * len(replicas)
-        if merged:
-            return [fetched(n, *_merged(n, pieces[n]), HOST, as_numpy) for n in self.fetches]
-        return [[fetched(n, *piece, as_numpy) for piece in pieces[n]] for n in self.fetches]
+            values = self._update.run(updated, [pieces[name][0][0] for name in self._carried])
+        for name, value in zip(self._update.outputs, values, strict=True):
+            pieces[name] = [(value, self.device)] * len(replicas)
+        if call.merged:
+            return [merged(name, pieces[name], call.as_numpy) for name in self.fetches]
+        return [[fetched(n, *piece, call.as_numpy) for piece in pieces[n]] for n in self.fetches]
 
     def _total(self, gradients: list[Piece]) -> Array:
         """The first place's buffer, with the others' gradients added to it."""
         total = gradients[0][0]
         summed = total[: self._averaged]
-        for flat, _, device in gradients[1:]:
+        for flat, device in gradients[1:]:
             if device is not self.device:
                 if self._staging is None:
                     self._staging = self.device.xp.empty_like(total)
@@ -89,14 +84,15 @@ class ParallelPlan(Plan):
 
 
 def _split(
-    whole: Routine, given: Sequence[str], with_statistics: bool
-) -> tuple[Routine, Routine, Layout]:
-    """Cut a routine at the parameters' gradients: what each place does, and what follows once."""
+    whole: Routine, with_statistics: bool
+) -> tuple[list[Operator], list[Operator], set[str], Layout]:
+    """Cut at the parameters' gradients: each place's part, the update, and what that writes."""
     block, gradients = whole.block, _gradients(whole)
     local: list[Operator] = []
     update: list[Operator] = []
     later = set(gradients)
-    for operator, *_ in whole.steps:
+    for operator in whole.operators:
+        _refuse_training_inside(block, operator)
         follows = not later.isdisjoint(operator.input_arg_names)
         if operator.role is Role.OPTIMIZE or (follows and operator.role is not Role.BACKWARD):
             update.append(operator)
@@ -108,23 +104,25 @@ def _split(
         model, flat, names = next(iter(gradients.values())), ((_FLAT,),), (layout.names,)
         local.append(replace(model, op=Pack(layout=layout), inputs=names, outputs=flat))
         update.insert(0, replace(model, op=Unpack(layout=layout), inputs=flat, outputs=names))
-    late_fetches = [name for name in dict.fromkeys(whole.outputs) if name in later]
-    carried = Routine(block, update, (), late_fetches).missing
-    early = list(dict.fromkeys([*(name for name in whole.outputs if name not in later), *carried]))
-    return (
-        Routine(block, local, given, early),
-        Routine(block, update, carried, late_fetches),
-        layout,
-    )
+    return local, update, later, layout
+
+
+def _refuse_training_inside(block: Block, operator: Operator) -> None:
+    _, *inside = block.walk([operator])
+    if {Role.BACKWARD, Role.OPTIMIZE} <= {inner.role for inner in inside}:
+        raise NotImplementedError(
+            "A minimize() inside a branch or a loop cannot run on several places, which might "
+            "disagree about it. Call backward() outside, and only apply_gradients() inside.\n"
+            f"  The block was made at {operator.origin}"
+        )
 
 
 def _gradients(whole: Routine) -> dict[str, Operator]:
     """The parameters' gradients that the routine has a use for, and what computes them."""
-    operators = [step.operator for step in whole.steps]
-    used = {name for operator in operators for name in operator.input_arg_names}
+    used = {name for operator in whole.operators for name in operator.input_arg_names}
     return {
         name: operator
-        for operator in operators
+        for operator in whole.operators
         if operator.role is Role.BACKWARD
         for name in operator.output_arg_names
         if name in used or name in whole.outputs
@@ -137,10 +135,10 @@ def _owner(gradient: str) -> str:
 
 
 def _layout(
-    block: Block, gradients: Iterable[str], update: list[Operator], local: list[Operator]
+    block: Block, gradients: Iterable[str], update: Sequence[Operator], local: Sequence[Operator]
 ) -> Layout:
     specs = {name: block.vars[name].spec for name in gradients}
-    lazy = {o.inputs[0][0] for o in update if getattr(o.op, "lazy_mode", False)}
+    lazy = {o.inputs[0][0] for o in block.walk(update) if getattr(o.op, "lazy_mode", False)}
     written = [block.vars[name] for operator in local for name in operator.output_arg_names]
     statistics = {
         var.name: var.spec
@@ -151,29 +149,16 @@ def _layout(
     return Layout(specs, tuple(name for name in specs if _owner(name) in lazy), statistics)
 
 
-def _borrow_state(replica: Runner, lead: Scope) -> None:
-    """Read-only state on the same device is simply found in the parent scope."""
-    routine, device = replica.routine, replica.device
-    for name in routine.state_written:
-        replica.scope.var(name)
-    for name in routine.state_read:
-        source = lead.find_var(name)
-        assert source is not None  # the lead has been prepared
-        if source.device is not device or name in routine.state_written:
-            replica.scope.var(name).assign(source.array, device, source.device)
-    replica.prepare()
+def _borrowed(routine: Routine, own: Scope, lead: State) -> State:
+    """A place's state: the lead's, or a copy in `own` of what it writes or cannot reach."""
 
+    def borrow(name: str, source: StoredTensor) -> StoredTensor:
+        if source.device is routine.device and name not in routine.state_written:
+            return source
+        copy = own.var(name)
+        copy.assign(source.array, routine.device, source.device)
+        copy.offsets = source.offsets
+        return copy
 
-def _merged(name: str, pieces: list[Piece]) -> tuple[Array, LoD]:
-    if len({array.shape[1:] for array, _, _ in pieces}) > 1:
-        raise ValueError(
-            f"The places' values of {name!r} cannot be joined by rows: their shapes are "
-            f"{[list(array.shape) for array, _, _ in pieces]}. Fetch it with return_merged=False."
-        )
-    lod = pieces[0][1]
-    for _, more, _ in pieces[1:]:
-        lod = tuple(
-            (*ours, *(ours[-1] + offset for offset in theirs[1:]))
-            for ours, theirs in zip(lod, more, strict=True)
-        )
-    return np.concatenate([device.download(array) for array, _, device in pieces]), lod
+    read = list(map(borrow, routine.state_read, lead[0]))
+    return read, list(map(own.var, routine.state_written))

@@ -1,25 +1,29 @@
 """Everything about running one program with given feeds and fetches, on one place."""
 
+import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
-from feedline.executor.devices import Array, Device, DeviceBatch
-from feedline.executor.fetched import Fetched
+from feedline.executor.devices import Device, DeviceBatch
 from feedline.executor.plan.feeds import Feed
+from feedline.executor.plan.fetching import fetched
 from feedline.executor.plan.indices import place_checks
 from feedline.executor.plan.intake import Intake
-from feedline.executor.plan.routine import Routine
-from feedline.executor.plan.runner import Runner
+from feedline.executor.plan.regions import has_effect
+from feedline.executor.plan.routine import Routine, as_value
+from feedline.executor.plan.setting import History
 from feedline.executor.scope import Scope
-from feedline.executor.tensor import LoDTensor
+from feedline.executor.signals import Interruption, uninterrupted
+from feedline.program.errors import Foreign
 from feedline.program.graph import Block, Operator, Role
 from feedline.program.graph.pruning import needed_operators
-from feedline.program.ops.base import LoD
 from feedline.program.ops.read import Read
+from feedline.program.ops.values import Value
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.telemetry import timeline
 
@@ -27,94 +31,129 @@ from feedline.reader.telemetry import timeline
 class Request(NamedTuple):
     """What a plan is made for."""
 
-    block: Block
+    block: Block  # of a copy of the program, so that the plan does not keep the original alive
     fed: tuple[str, ...]
     fetches: tuple[str, ...]
     devices: tuple[Device, ...]
-    scope: Scope
     trains: bool  # False leaves out the optimizer
     prunes: bool  # True leaves out the operators that would overwrite what is fed
+    history: History
+
+
+class Call(NamedTuple):
+    """What differs between the runs of a plan."""
+
+    scope: Scope
+    feeds: Sequence[Feed]
+    as_numpy: bool
+    merged: bool
 
 
 class Plan:
+    """It belongs to no scope: each run finds its state anew."""
+
     def __init__(self, request: Request) -> None:
-        block, self.fetches = request.block, request.fetches
-        self.scope, self.device = request.scope, request.devices[0]
-        self._lock = threading.Lock()  # a plan's buffers serve one run at a time
-        self.intake = Intake(block, request.fed, request.devices)
+        self.request, self.fetches, self.device = request, request.fetches, request.devices[0]
+        self.lock = threading.RLock()  # one run at a time, but a signal's handler may begin another
+        self.last_run = 0
+        self._routines: list[Routine] = []
+        self.intake = Intake(request.block, request.fed, request.devices)
         given = self.intake.names
-        operators = _select(request, given)
-        checks, operators = place_checks(block, operators, given, self.device.xp is np)
+        checks, operators = place_checks(_select(request, given), given, self.device.xp is np)
         self.intake.check_with(checks)
-        whole = Routine(block, operators, given, self.fetches)
-        _require_inputs(whole)
-        self._at_end = Runner(_before_reading(block, self.intake.reads), self.device, self.scope)
-        self._build(whole, request)
+        self._whole = self._routine(operators, given, self.fetches)
+        _require_inputs(self._whole)
+        self._at_end = self._routine(_before_reading(request.block, self.intake.reads), (), ())
+        if self._at_end.missing:
+            self._at_end = self._routine([], (), ())
+        _plans.add(self)
 
-    def _build(self, whole: Routine, request: Request) -> None:
-        self._runner = Runner(whole, self.device, self.scope)
-        self._positions = [self.intake.names.index(name) for name in whole.inputs]
+    def _routine(
+        self,
+        operators: Sequence[Operator],
+        given: Sequence[str],
+        outputs: Sequence[str],
+        device: Device | None = None,
+    ) -> Routine:
+        block, history = self.request.block, self.request.history
+        self._routines.append(
+            Routine(block, operators, given, outputs, device or self.device, history)
+        )
+        return self._routines[-1]
 
-    def run(self, feeds: Sequence[Feed], as_numpy: bool, merged: bool) -> list[Any]:
-        intake = self.intake
-        with self._lock:
-            if intake.fed_state:
-                intake.store_fed_state(feeds[0], self.scope)
-            self._prepare()
-            try:
-                if watching := timeline.active:
-                    began = perf_counter()
-                batches = intake.take(feeds)
-                if not watching:
-                    return self._step(batches, as_numpy, merged)
-                watching.add("wait", "get data", began, arrived := perf_counter())
-                results = self._step(batches, as_numpy, merged)
-                watching.add("step", "step", arrived, perf_counter())
-                return results
-            except EOFException:
-                with self.device.active():
-                    self._at_end.prepare()
-                    self._at_end.run(())
-                raise
-            finally:
-                intake.release()
+    @property
+    def nbytes(self) -> int:
+        """About how much it holds, apart from the arena that all plans share."""
+        return sum(routine.setting.nbytes for routine in self._routines)
 
-    def _prepare(self) -> None:
-        self._runner.prepare()
+    def run(self, call: Call) -> list[Any]:
+        with self.lock:
+            if watching := timeline.active:
+                began = perf_counter()
+            if not self.intake.is_ready():
+                self._state_in(call.scope)  # a mistake should not wait for data to be reported
+                self.intake.wait()
+            if watching:
+                watching.add("wait", "wait for data", began, perf_counter())
+            return uninterrupted(self._run_whole, call)
 
-    def _step(self, batches: list[DeviceBatch], as_numpy: bool, merged: bool) -> list[Any]:
+    def _run_whole(self, call: Call) -> list[Any]:
+        """From taking the batch to writing the state, with no signal's handler in between."""
+        intake, watching = self.intake, timeline.active
+        if intake.fed_state:
+            intake.store_fed_state(call.feeds[0], call.scope)
+        state = self._state_in(call.scope)
+        self.request.history.runs = self.last_run = self.request.history.runs + 1
+        try:
+            if not watching:
+                return self._step(call, state, intake.take(call.feeds))
+            began, batches = perf_counter(), intake.take(call.feeds)
+            watching.add("wait", "get data", began, arrived := perf_counter())
+            results = self._step(call, state, batches)
+            watching.add("step", "step", arrived, perf_counter())
+            return results
+        except EOFException:
+            with self.device.active():
+                self._at_end.run(self._at_end.state_in(call.scope), ())
+            raise
+        except Foreign as carrier:
+            error = carrier.__cause__ or carrier
+            if isinstance(carrier, Interruption):
+                intake.put_back()
+        finally:
+            intake.release()
+        raise error
+
+    def _state_in(self, scope: Scope) -> Any:
+        return self._whole.state_in(scope)
+
+    def _step(self, call: Call, state: Any, batches: list[DeviceBatch]) -> list[Any]:
         device = self.device
         with device.active():
-            arrays, lods = self._run_on(self._runner, batches[0])
-            if as_numpy and not lods:
-                return [device.download(array).view(Fetched) for array in arrays]
-            return [
-                fetched(name, array, (lods or {}).get(name, ()), device, as_numpy)
-                for name, array in zip(self.fetches, arrays, strict=True)
-            ]
-
-    def _run_on(
-        self, runner: Runner, batch: DeviceBatch
-    ) -> tuple[Sequence[Array], Mapping[str, LoD] | None]:
-        arrays, lods, _ = batch
-        named = lods and dict(zip(self.intake.names, lods, strict=True))
-        return runner.run([arrays[position] for position in self._positions], named or None)
+            values = self._whole.run(state, values_of(batches[0]))
+            pairs = zip(self.fetches, values, strict=True)
+            return [fetched(name, value, device, call.as_numpy) for name, value in pairs]
 
 
-def fetched(name: str, array: Array, lod: LoD, device: Device, as_numpy: bool) -> Any:
-    """A private copy on the host."""
-    if not as_numpy:
-        return LoDTensor(device.download(array), lod)
-    if lod:
-        raise RuntimeError(
-            f"{name!r} holds sequences, whose lengths a NumPy array would lose. "
-            "Fetch it with return_numpy=False."
-        )
-    return device.download(array).view(Fetched)
+def values_of(batch: DeviceBatch) -> Sequence[Value]:
+    return list(map(as_value, batch.arrays, batch.lods)) if batch.lods else batch.arrays
+
+
+_plans: WeakSet[Plan] = WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that was in a step does not exist in a forked child."""
+    for plan in _plans:
+        plan.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _select(request: Request, given: Sequence[str]) -> list[Operator]:
-    """The operators that lead to a fetch or change the scope."""
+    """The operators that lead to a fetch or have an effect."""
     block = request.block
     operators = [
         operator
@@ -123,19 +162,13 @@ def _select(request: Request, given: Sequence[str]) -> list[Operator]:
         and (request.trains or operator.role is not Role.OPTIMIZE)
     ]
     final = given if request.prunes else ()
-    return needed_operators(operators, request.fetches, final, lambda o: _writes_state(block, o))
+    return needed_operators(operators, request.fetches, final, lambda o: has_effect(block, o))
 
 
-def _writes_state(block: Block, operator: Operator) -> bool:
-    return any(block.vars[name].persistable for name in operator.output_arg_names)
-
-
-def _before_reading(block: Block, reads: Sequence[Operator]) -> Routine:
+def _before_reading(block: Block, reads: Sequence[Operator]) -> list[Operator]:
     """Fluid learns that the data has ended only at the read op, so a counter before it ticks."""
     earlier = block.ops[: block.ops.index(reads[0])] if reads else []
-    operators = needed_operators(earlier, (), (), lambda o: _writes_state(block, o))
-    routine = Routine(block, operators, (), ())
-    return Routine(block, [], (), ()) if routine.missing else routine
+    return needed_operators(earlier, (), (), lambda o: has_effect(block, o))
 
 
 def _require_inputs(routine: Routine) -> None:

@@ -4,9 +4,16 @@ import re
 import typing
 from typing import Any
 
+from feedline.program.dtypes import VarType
 from feedline.program.ops import all_ops
 from feedline.program.ops.base import Int64, Op
 
+# The ops, and the variables of the same names, that mark a model's inputs and outputs.
+HOLDERS = {"feed": VarType.FEED_MINIBATCH, "fetch": VarType.FETCH_LIST}
+TENSOR_FIELDS: dict[int, str] = {
+    VarType.LOD_TENSOR: "lod_tensor",
+    VarType.LOD_TENSOR_ARRAY: "tensor_array",
+}
 _SCALAR_FIELDS: dict[Any, str] = {bool: "b", float: "f", int: "i", str: "s", Int64: "l"}
 _LIST_FIELDS = {"b": "bools", "f": "floats", "i": "ints", "s": "strings", "l": "longs"}
 
@@ -24,7 +31,7 @@ _HINTS = frozenset().union(
     ("scale_out", "scale_x", "scale_y", "Scale_data", "Shift_data", "scale_in", "scale_weights"),
     # Later versions' choices of kernel and of memory, and their marks for other passes.
     ("use_onednn", "use_gpudnn", "use_addto", "cudnn_exhaustive_search"),
-    ("name", "place_type", "skip_eager_deletion_vars", "struct_name"),
+    ("name", "place_type", "skip_eager_deletion_vars", "backward_skip_vars", "struct_name"),
     ("@ENABLE_CACHE_RUNTIME_CONTEXT@", "min_row_size_to_use_multithread"),
     # Ranges that quantization tools note down. Only quantize ops, which are refused, apply them.
     ("with_quant_attr", "skip_quant", "out_threshold", "quantization_type", "bit_length"),
@@ -95,6 +102,8 @@ def required_outputs(op: Op) -> list[str]:
 
 def field_for(kind: type[Op], name: str) -> str:
     """The field of an Attr message that holds an attribute. It follows from the annotation."""
+    if name == "sub_block":
+        return "block_idx"
     hint = next(c.__annotations__[name] for c in kind.__mro__ if name in c.__annotations__)
     if type(None) in typing.get_args(hint):
         hint = typing.get_args(hint)[0]

@@ -2,12 +2,11 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from feedline.program.dtypes import numpy_dtype
+from feedline.program.dtypes import numpy_dtype, var_type
 from feedline.program.formats import dialect, schema
-from feedline.program.graph.operator import Names
 from feedline.program.ops.base import Op, Slot
 
 # The field of an Attr message that holds its value, by its type code, and the items' Python type.
@@ -26,30 +25,32 @@ _FIELDS = {
     11: ("longs", int),
 }
 _CODES = {field: code for code, (field, _) in _FIELDS.items()}
+_SINGLE = "b", "block_idx", "f", "i", "l", "s"
 
 _known_ops = functools.cache(dialect.stored_types)
 
 
 def encode(
     op_type: str,
-    inputs: dict[str, Sequence[str]],
-    outputs: dict[str, Sequence[str]],
+    inputs: Mapping[str, Sequence[str]],
+    outputs: Mapping[str, Sequence[str]],
     attrs: list[Any],
+    role: int = 0,
 ) -> Any:
-    """Make the OpDesc of a forward op."""
+    """Make an OpDesc."""
     return schema.message(
         "OpDesc",
         type=op_type,
         inputs=[{"parameter": slot, "arguments": names} for slot, names in inputs.items()],
         outputs=[{"parameter": slot, "arguments": names} for slot, names in outputs.items()],
-        attrs=[*attrs, encode_attribute("op_role", "i", 0)],
+        attrs=[*attrs, encode_attribute("op_role", "i", role)],
     )
 
 
 def encode_attribute(name: str, field: str, value: Any) -> Any:
     """Make an Attr message that holds `value` in `field`."""
     item = _FIELDS[_CODES[field]][1]
-    stored = item(value) if len(field) == 1 else [item(each) for each in value]
+    stored = item(value) if field in _SINGLE else [item(each) for each in value]
     return schema.message("Attr", name=name, type=_CODES[field], **{field: stored})
 
 
@@ -81,44 +82,52 @@ def slots(messages: Any) -> dict[str, tuple[str, ...]]:
     return {slot.parameter: tuple(slot.arguments) for slot in messages if slot.arguments}
 
 
-def unsupported_parts(desc: Any) -> Iterator[str]:
-    """Name whatever keeps an OpDesc from running here with Paddle's results."""
-    kind = _known_ops().get(desc.type)
-    if kind is None:
-        yield f"op {desc.type}"
+def unsupported_parts(
+    op_type: str, inputs: Iterable[str], attrs: Mapping[str, Any]
+) -> Iterator[str]:
+    """Name whatever keeps an op of Paddle's from running here with Paddle's results."""
+    if (kind := _known_ops().get(op_type)) is None:
+        yield f"op {op_type}"
         return
-    for slot in sorted(slots(desc.inputs).keys() - {slot.name for slot in kind.inputs}):
-        yield f"input {slot} of op {desc.type}"
-    for name, value in attributes(desc).items():
+    for slot in sorted(set(inputs) - {slot.name for slot in kind.inputs}):
+        yield f"input {slot} of op {op_type}"
+    for name, value in attrs.items():
         if name not in kind.attr_names and not dialect.has_no_effect(kind, name, value):
-            yield f"{name}={value!r:.40} of op {desc.type}"
+            yield f"{name}={value!r:.40} of op {op_type}"
 
 
-def decode(desc: Any) -> tuple[Op, Names, Names]:
-    """The op, inputs and outputs of an OpDesc that has no unsupported parts."""
-    kind = _known_ops().get(desc.type)
-    assert kind is not None
-    stored = attributes(desc)
+def build(op_type: str, inputs: Iterable[str], attrs: Mapping[str, Any]) -> Op:
+    """The op that Paddle means by a type and attributes, from a file or from a script."""
+    stored = {name: _stored(name, value) for name, value in attrs.items() if value is not None}
+    if missing := list(unsupported_parts(op_type, inputs, stored)):
+        raise NotImplementedError(f"feedline does not support {'; '.join(missing)}.")
+    kind = op_class(op_type)
     if stored.get("str_value"):
         stored["value"] = float(stored["str_value"])
-    attrs = {name: _checked(kind, name, stored[name]) for name in kind.attr_names if name in stored}
-    inputs, outputs = _in_order(kind.inputs, desc.inputs), _in_order(kind.outputs, desc.outputs)
-    for slot, names in zip(kind.inputs, inputs, strict=True):
-        if not (names or slot.optional):
-            raise ValueError(f"its input {slot.name} is missing")
-    return kind(**attrs), inputs, outputs
+    return kind(**{n: _checked(kind, n, stored[n]) for n in kind.attr_names if n in stored})
 
 
-def _in_order(declared: tuple[Slot, ...], messages: Any) -> Names:
-    found = slots(messages)
+def op_class(op_type: str) -> type[Op]:
+    return _known_ops()[op_type]
+
+
+def in_order(declared: tuple[Slot, ...], found: Mapping[str, list[Any]]) -> list[list[Any]]:
     for slot in declared:
         if len(found.get(slot.name, ())) > 1 and not slot.variadic:
             raise ValueError(f"its slot {slot.name} takes one variable, not several")
-    return tuple(found.get(slot.name, ()) for slot in declared)
+    return [found.get(slot.name, []) for slot in declared]
+
+
+def _stored(name: str, value: Any) -> Any:
+    """A script's value as a file would hold it."""
+    if name.endswith("dtype") and not isinstance(value, int):
+        return var_type(value)
+    value = value.tolist() if hasattr(type(value), "tolist") else getattr(value, "idx", value)
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _checked(kind: type[Op], name: str, value: Any) -> Any:
     field = dialect.field_for(kind, name)
-    if isinstance(value, tuple) == (len(field) == 1) or isinstance(value, str) != (field == "s"):
+    if isinstance(value, tuple) == (field in _SINGLE) or isinstance(value, str) != (field == "s"):
         raise ValueError(f"its attribute {name} cannot be {value!r:.40}")
     return value

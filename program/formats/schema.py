@@ -7,7 +7,7 @@ from typing import Any
 _MESSAGES = {
     "TensorDesc": ["int32 data_type 1", "repeated int64 dims 2"],
     "LoDTensorDesc": ["TensorDesc tensor 1", "int32 lod_level 2"],
-    "VarType": ["int32 type 1", "LoDTensorDesc lod_tensor 3"],
+    "VarType": ["int32 type 1", "LoDTensorDesc lod_tensor 3", "LoDTensorDesc tensor_array 4"],
     "VarDesc": ["string name 1", "VarType type 2", "bool persistable 3", "bool need_check_feed 4"],
     "Slot": ["string parameter 1", "repeated string arguments 2"],
     "Attr": [

@@ -6,20 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from feedline.program.errors import Origin
-from feedline.program.ops.base import Op, Slot
-from feedline.program.ops.gradient import Gradient
+from feedline.program.ops.base import Op, Slot, Spec
 
 Names = tuple[tuple[str, ...], ...]  # per slot; "" stands for a value that is left out
 _REDUNDANT = "str_value", "infer_flags"  # attributes that follow from the others
 
 
 class Role(enum.Enum):
-    """Why an operator is there. A test clone keeps only the forward ones."""
+    """Why an operator is there, as Paddle numbers it. A test clone keeps only the forward ones."""
 
-    FORWARD = enum.auto()
-    BACKWARD = enum.auto()
-    OPTIMIZE = enum.auto()
-    SCHEDULE = enum.auto()
+    FORWARD = 0
+    BACKWARD = 1
+    OPTIMIZE = 2
+    SCHEDULE = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +30,10 @@ class Operator:
     outputs: Names
     role: Role
     origin: Origin
+    specs: tuple[tuple[Spec, ...], ...] = ()  # of the inputs, before any later op assigned to them
+
+    def __deepcopy__(self, memo: object) -> "Operator":
+        return self
 
     @property
     def type(self) -> str:
@@ -79,9 +82,31 @@ class Operator:
             if repr(value) != repr(getattr(defaults, name, None)) and name not in _REDUNDANT
         ]
         # A gradient's other inputs repeat those of its forward operator.
-        inputs = self.inputs[:1] if isinstance(self.op, Gradient) else self.inputs
+        shown = self.op.forward.op.differentiable if isinstance(self.op, Gradient) else None
+        inputs = self.inputs[:shown]
         arguments = ", ".join([*_present(inputs), *attrs])
         return f"{', '.join(_present(self.outputs))} = {self.type}({arguments})"
+
+
+class Gradient(Op):
+    """The one op that the backward pass is made of. It calls `grad` of a forward operator.
+
+    Its inputs are the gradients of that operator's differentiable outputs, those outputs and its
+    inputs. Its outputs are the gradients of those inputs.
+    """
+
+    def __init__(self, forward: Operator) -> None:
+        results, inputs = forward.op.outputs[: forward.op.differentiable], forward.op.inputs
+        self.forward = forward
+        vars(self).update(
+            type=f"{forward.type}_grad",
+            inputs=(*map(_gradient_of, results), *results, *inputs),
+            outputs=tuple(map(_gradient_of, inputs)),
+        )
+
+
+def _gradient_of(slot: Slot) -> Slot:
+    return slot._replace(name=f"{slot.name}@GRAD")
 
 
 def by_slot(slots: tuple[Slot, ...], values: Any) -> list[list[Any]]:

@@ -1,136 +1,59 @@
-"""A program: variables, and the operators that run on them in order."""
+"""A program: blocks of variables and operators."""
 
-import copy
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar
 
-from feedline.program import unique_name
-from feedline.program.dtypes import DTypeLike, VarType
-from feedline.program.errors import user_origin
-from feedline.program.graph.operator import Operator, Role, by_slot
+from feedline.program.graph.block import Block
+from feedline.program.graph.operator import Operator, Role
 from feedline.program.graph.pruning import needed_operators
 from feedline.program.graph.variable import Parameter, Variable
-from feedline.program.ops.base import Op
-
-V = TypeVar("V", bound=Variable)
-
-
-class Block:
-    """A program's contents. Without control flow there is exactly one block."""
-
-    idx = 0
-
-    def __init__(self, program: "Program") -> None:
-        self.program = program
-        self.vars: dict[str, Variable] = {}
-        self.ops: list[Operator] = []
-
-    def var(self, name: str) -> Variable:
-        if name not in self.vars:
-            import difflib
-
-            close = difflib.get_close_matches(str(name), self.vars, n=3)
-            hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
-            raise ValueError(f"This program has no variable named {name!r}.{hint}")
-        return self.vars[name]
-
-    def has_var(self, name: str) -> bool:
-        return name in self.vars
-
-    def all_parameters(self) -> list[Parameter]:
-        return list(self.iter_parameters())
-
-    def iter_parameters(self) -> Iterator[Parameter]:
-        return (var for var in self.vars.values() if isinstance(var, Parameter))
-
-    def add(self, var: V) -> V:
-        self.vars[var.name] = var
-        self.program.version += 1
-        return var
-
-    def adopt(self, var: V) -> V:
-        """Add a copy of another program's variable."""
-        twin = copy.copy(var)
-        twin.block = self
-        return self.add(twin)
-
-    def create_var(
-        self,
-        name: str | None = None,
-        shape: Sequence[int | None] = (),
-        dtype: DTypeLike = "float32",
-        lod_level: int = 0,
-        type: VarType = VarType.LOD_TENSOR,
-        **flags: bool,
-    ) -> Variable:
-        name = name or unique_name.generate("_generated_var")
-        return self.add(Variable(self, name, shape, dtype, lod_level, **flags))
-
-    def append(
-        self, op: Op, inputs: tuple[Any, ...], outputs: Any, first: bool = False
-    ) -> Operator:
-        """Add an operator, last or first. Each slot takes a Variable, a list of them or None."""
-        operator = Operator(
-            op,
-            tuple(self._names(group) for group in by_slot(op.inputs, inputs)),
-            tuple(self._names(group) for group in by_slot(op.outputs, outputs)),
-            self.program.role,
-            user_origin(),
-        )
-        self.insert(0 if first else len(self.ops), operator)
-        return operator
-
-    def insert(self, position: int, operator: Operator) -> None:
-        self.ops.insert(position, operator)
-        self.program.version += 1
-
-    def _names(self, group: list[Variable]) -> tuple[str, ...]:
-        for var in group:
-            if var.name in self.vars:
-                continue
-            if not (var.persistable or var.is_data):
-                raise ValueError(
-                    f"Variable {var.name!r} belongs to another program. Build the layers that "
-                    "use it under the same program_guard."
-                )
-            self.adopt(var)
-        return tuple(var.name for var in group)
-
-    def append_op(self, type: str, *args: object, **kwargs: object) -> None:
-        raise NotImplementedError(
-            f"Block.append_op(type={type!r}) is not supported. Build the op with fluid.layers."
-        )
+from feedline.program.ops.control.blocks import BlockOp
 
 
 class Program:
     def __init__(self) -> None:
-        self._block = Block(self)
+        self.blocks = [Block(self)]
+        self.current_block_idx = 0  # where layers add their operators
         self.random_seed = 0  # the seed of random ops built from now on; 0 is unpredictable
         self.role = Role.FORWARD  # of operators added from now on
         self.version = 0  # grows with every change, which retires compiled plans
-        self.plans: dict[Any, Any] = {}  # the executor's, kept here to die with the program
-
-    num_blocks = 1
 
     @property
-    def blocks(self) -> list[Block]:
-        return [self._block]
+    def num_blocks(self) -> int:
+        return len(self.blocks)
 
     def global_block(self) -> Block:
-        return self._block
+        return self.blocks[0]
 
-    current_block = global_block
+    def current_block(self) -> Block:
+        return self.blocks[self.current_block_idx]
 
     def block(self, index: int) -> Block:
         return self.blocks[index]
 
+    def _create_block(self, parent_idx: int | None = None) -> Block:
+        parent = self.current_block_idx if parent_idx is None else parent_idx
+        self.current_block_idx = len(self.blocks)
+        self.blocks.append(Block(self, self.current_block_idx, parent))
+        return self.current_block()
+
+    def _rollback(self) -> None:
+        self.current_block_idx = self.current_block().parent_idx
+
+    @contextmanager
+    def in_new_block(self) -> Iterator[Block]:
+        outer = self.current_block_idx
+        try:
+            yield self._create_block()
+        finally:
+            self.current_block_idx = outer
+
     def list_vars(self) -> Iterator[Variable]:
-        return iter(list(self._block.vars.values()))
+        return iter([var for block in self.blocks for var in block.vars.values()])
 
     def all_parameters(self) -> list[Parameter]:
-        return self._block.all_parameters()
+        return self.global_block().all_parameters()
 
     @contextmanager
     def in_role(self, role: Role) -> Iterator[None]:
@@ -144,55 +67,108 @@ class Program:
         """Private in Paddle, yet scripts build their own schedules under it."""
         return self.in_role(Role.SCHEDULE)
 
+    def _optimized_guard(self, param_and_grads: object = None) -> AbstractContextManager[None]:
+        """Private in Paddle, yet scripts build their own weight decay under it."""
+        return self.in_role(Role.OPTIMIZE)
+
+    def _backward_role_guard(self) -> AbstractContextManager[None]:
+        return self.in_role(Role.BACKWARD)
+
     def clone(self, for_test: bool = False) -> "Program":
         """A copy that shares parameters and readers. With `for_test` it never trains."""
-        operators = self._block.ops
-        if not for_test:
-            return self.with_operators(operators, self._block.vars)
-        forward = [
-            dataclasses.replace(operator, op=operator.op.for_test())
-            for operator in operators
-            if operator.role is Role.FORWARD
-        ]
-        training_only = _names_in(operators) - _names_in(forward)
-        return self.with_operators(forward, self._block.vars.keys() - training_only)
+        main = self.global_block()
+        twin = self.with_operators(main.ops, main.vars)
+        for block in reversed(twin.blocks if for_test else ()):  # each before its parent
+            used = _names_in(block.ops)
+            forward = [
+                dataclasses.replace(operator, op=operator.op.for_test())
+                for operator in block.ops
+                if operator.role is Role.FORWARD
+            ]
+            block.ops = [
+                block.with_captures(o) if isinstance(o.op, BlockOp) else o for o in forward
+            ]
+            for name in used - _names_in(block.ops):
+                block.vars.pop(name, None)
+        return twin
 
     def _prune(self, targets: Variable | str | Sequence[Variable | str]) -> "Program":
         """The part that computes `targets`. Private in Paddle, yet scripts call it."""
+        return self._prune_with_input([], targets)
+
+    def _prune_with_input(
+        self, feeded_var_names: Sequence[str], targets: Variable | str | Sequence[Variable | str]
+    ) -> "Program":
+        main = self.global_block()
         listed = [targets] if isinstance(targets, Variable | str) else targets
-        names = [self._block.var(t if isinstance(t, str) else t.name).name for t in listed]
-        return self.with_operators(needed_operators(self._block.ops, names), names)
+        names = [main.var(t if isinstance(t, str) else t.name).name for t in listed]
+        return self.with_operators(needed_operators(main.ops, names, feeded_var_names), names)
 
     def with_operators(self, operators: Sequence[Operator], names: Iterable[str] = ()) -> "Program":
         """A new program of these operators, their variables and the variables in `names`."""
         program = Program()
         program.random_seed = self.random_seed
+        program.blocks = [Block(program, block.idx, block.parent_idx) for block in self.blocks]
         kept = _names_in(operators) | set(names)
-        for var in self._block.vars.values():
-            if var.name in kept:
-                program._block.adopt(var)
-        program._block.ops = list(operators)
+        for block, twin in zip(self.blocks, program.blocks, strict=True):
+            twin.ops = list(block.ops if block.idx else operators)
+            for var in block.vars.values():
+                if block.idx or var.name in kept:
+                    twin.adopt(var)
+        return program
+
+    @property
+    def desc(self) -> "ProgramDesc":
+        return ProgramDesc(self)
+
+    @staticmethod
+    def parse_from_string(binary_str: bytes) -> "Program":
+        """The program that `desc.serialize_to_string()` described."""
+        from feedline.program.formats.decoding import decode
+
+        program = Program()
+        decode(binary_str, program.global_block(), "The program given")
         return program
 
     def to_string(self, throw_on_error: bool = True, with_details: bool = False) -> str:
-        block, lines = self._block, ["program {"]
+        block, lines = self.global_block(), ["program {"]
         for var in block.vars.values():
             if var.is_data or var.persistable:
                 kind = "data" if var.is_data else "param" if isinstance(var, Parameter) else "state"
                 lines.append(f"  {kind} {var!r}")
-        role = None
+        return "\n".join([*lines, *self._listing(block, "  ", None), "}"])
+
+    def _listing(self, block: Block, indent: str, role: Role | None) -> Iterator[str]:
         for operator in block.ops:
             if operator.role is not role:
                 role = operator.role
-                lines.append(f"  # {role.name.lower()}")
-            results = (block.vars[name] for name in operator.output_arg_names[:1])
-            lines.append(
-                f"  {operator!r}" + "".join(f" -> {v.numpy_dtype}{list(v.shape)}" for v in results)
-            )
-        return "\n".join([*lines, "}"])
+                yield f"{indent}# {role.name.lower()}"
+            results = map(block.var, operator.output_arg_names[:1])
+            shapes = "".join(f" -> {v.numpy_dtype}{list(v.shape)}" for v in results)
+            yield f"{indent}{operator!r}{shapes}"
+            if isinstance(operator.op, BlockOp):
+                yield from self._listing(self.blocks[operator.op.sub_block], indent + "  ", role)
 
     def __str__(self) -> str:
         return self.to_string()
+
+
+class ProgramDesc:
+    """Fluid's handle on a program's stored form."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def serialize_to_string(self) -> bytes:
+        from feedline.program.formats.encoding import encode
+
+        return encode(self._program.global_block())
+
+    def num_blocks(self) -> int:
+        return self._program.num_blocks
+
+    def flush(self) -> None:
+        """The stored form is made when it is asked for."""
 
 
 def _names_in(operators: Sequence[Operator]) -> set[str]:

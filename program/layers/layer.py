@@ -6,7 +6,6 @@ from typing import Any
 
 from feedline.program import unique_name
 from feedline.program.dtypes import DTypeLike, numpy_dtype
-from feedline.program.errors import op_error, user_origin
 from feedline.program.graph import (
     Block,
     Parameter,
@@ -14,7 +13,6 @@ from feedline.program.graph import (
     default_main_program,
     default_startup_program,
 )
-from feedline.program.graph.operator import as_arguments, by_slot
 from feedline.program.initializers import Constant, Initializer, Xavier
 from feedline.program.ops import activations, elementwise
 from feedline.program.ops.base import OPS, Op
@@ -28,7 +26,7 @@ class Layer:
 
     def __init__(self, kind: str, name: str | None = None, block: Block | None = None) -> None:
         self.name = unique_name.generate(kind) if name is None else name
-        self.block = block or default_main_program().global_block()
+        self.block = block or default_main_program().current_block()
 
     def apply(
         self, op: Op, *inputs: Any, out: Any = None, names: Iterable[str] = (), first: bool = False
@@ -37,25 +35,8 @@ class Layer:
 
         The new ones are called by `names` while those last, and are numbered after that.
         """
-        groups = by_slot(op.inputs, inputs)
-        for slot, group in zip(op.inputs, groups, strict=True):
-            if not (group or slot.optional) or not all(isinstance(v, Variable) for v in group):
-                found = ", ".join(type(value).__name__ for value in group) or "nothing"
-                raise TypeError(f"{op.type}: input {slot.name} must be a Variable, not {found}.")
-        try:
-            specs = op.infer(*as_arguments(op.inputs, [[v.spec for v in g] for g in groups]))
-        except ValueError as error:
-            raise op_error(op.type, user_origin(), error) from None
         fresh = itertools.chain(names, iter(self.temporary_name, None))
-        made = by_slot(op.outputs, out)
-        for variables, group in zip(made, by_slot(op.outputs, specs), strict=True):
-            for var, spec in zip(variables, group, strict=False):
-                if not (var.persistable and var.shape):  # state stays as it was declared
-                    var.shape, var.numpy_dtype, var.lod_level, var.type = spec
-            variables += [self.block.create_var(next(fresh), *s) for s in group[len(variables) :]]
-        outputs = tuple(as_arguments(op.outputs, made))
-        self.block.append(op, inputs, outputs, first)
-        return outputs[0] if len(outputs) == 1 else outputs
+        return self.block.apply(op, inputs, fresh.__next__, out, first)
 
     def result(self, op: Op, *inputs: Any, **options: Any) -> Variable:
         """As `apply`, but return only the first output."""
@@ -79,8 +60,9 @@ class Layer:
         """
         attr = to_param_attr(attr)
         name = attr.name or unique_name.generate(f"{self.name}.{'b' if is_bias else 'w'}")
+        home = self.block.program.global_block()
         parameter = Parameter(
-            self.block,
+            home,
             name,
             shape,
             dtype,
@@ -88,14 +70,15 @@ class Layer:
             learning_rate=attr.learning_rate,
             regularizer=attr.regularizer,
         )
-        if (existing := self.block.vars.get(name)) is not None and existing.spec != parameter.spec:
+        if (existing := home.vars.get(name)) is not None and existing.spec != parameter.spec:
             raise ValueError(
                 f"Parameter {name!r} is shared, but was made as {existing!r} and is now wanted as "
                 f"{parameter!r}. Give one another name.\n  It was first made at {existing.origin}"
             )
         drawn = not is_bias and numpy_dtype(dtype).kind == "f"
         initialize(parameter, attr.initializer or default or (Xavier() if drawn else Constant()))
-        return self.block.add(parameter)
+        added: Parameter = home.add(parameter)
+        return added
 
     def add_bias(self, x: Variable, attr: AttrLike, start: int, end: int | None = None) -> Variable:
         """Add a bias that spans axes `start` to `end`, unless `attr` is False."""

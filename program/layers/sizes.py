@@ -4,10 +4,9 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from feedline.program.dtypes import VarType
 from feedline.program.graph import Variable
+from feedline.program.graph.arithmetic import size_arguments
 from feedline.program.layers.layer import Layer, detached
-from feedline.program.ops.fill import FillConstant
 
 SizesLike = Variable | Sequence[int | Variable]
 
@@ -23,22 +22,8 @@ class Sizes(NamedTuple):
 def split_sizes(layer: Layer, sizes: SizesLike) -> Sizes:
     if isinstance(sizes, Variable):
         return Sizes([], detached(sizes), [])
-    try:
-        known = [-1 if isinstance(size, Variable) else operator.index(size) for size in sizes]
-    except TypeError:
-        raise TypeError(
-            f"{layer.name} takes a list of integers and Variables, not {sizes!r}. If a size comes "
-            "from a division, use //."
-        ) from None
-    if not any(isinstance(size, Variable) for size in sizes):
-        return Sizes(known, None, [])
-    return Sizes(known, None, [detached(_as_variable(layer, size)) for size in sizes])
-
-
-def _as_variable(layer: Layer, size: int | Variable) -> Variable:
-    if isinstance(size, Variable):
-        return size
-    return layer.result(FillConstant.of([1], VarType.INT32, size))
+    known, tensors = size_arguments(layer.block, sizes, layer.name)
+    return Sizes(known, None, tensors)
 
 
 def fixed(value: Any, layer: str, argument: str) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from feedline.program import unique_name
 from feedline.program.dtypes import DTypeLike, var_type
 from feedline.program.exports import export
-from feedline.program.graph import Parameter, Variable
+from feedline.program.graph import Parameter, Variable, default_main_program
 from feedline.program.initializers import Initializer
 from feedline.program.layers.layer import Layer, apply, detached, listed, state
 from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
@@ -154,7 +154,8 @@ def autoincreased_step_counter(
     counter_name: str | None = None, begin: int = 1, step: int = 1
 ) -> Variable:
     """An int64 that starts at `begin - 1` and grows before anything else in each run."""
-    layer, name = Layer("global_step_counter"), counter_name or "@STEP_COUNTER@"
+    layer = Layer("global_step_counter", block=default_main_program().global_block())
+    name = counter_name or "@STEP_COUNTER@"
     if not layer.block.has_var(name):
         counter = state(name, [1], "int64", begin - 1, belong_to_optimizer=True)
         layer.apply(math.Increment(step=float(step)), counter, out=counter, first=True)

@@ -117,6 +117,8 @@ class Op:
     takes_values: ClassVar[bool] = False  # inputs come as they are in `values`, LoD and all
     has_effect: ClassVar[bool] = False  # it runs even if nothing uses its outputs
     needs_host: ClassVar[str] = ""  # why it is never recorded, for the profile
+    outputs_are_declared: ClassVar[bool] = False  # by its caller, so `infer` is not asked
+    implied_inputs: ClassVar[dict[str, str]] = {}  # outputs that it reads too, unlike Paddle's
 
     # What model files have of this op beyond the above.
     former_type: ClassVar[str] = ""  # the type that older versions wrote

@@ -1,7 +1,7 @@
 """Matrix products, sums and scaling."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from feedline.program.dtypes import VarType, numpy_dtype
@@ -16,6 +16,7 @@ from feedline.program.ops.base import (
     require_floats,
 )
 from feedline.program.ops.sparse import SparseRows
+from feedline.program.ops.values import total
 
 
 def same_dtype(*specs: Spec) -> None:
@@ -134,11 +135,7 @@ class Sum(Op, type="sum", inputs="X*"):
         return xs[0]
 
     def compute(self, ctx: Context, xs: list[Any]) -> Any:
-        if all(isinstance(x, SparseRows) for x in xs):
-            rows, values = [x.rows for x in xs], [x.values for x in xs]
-            return SparseRows(ctx.xp.concatenate(rows), ctx.xp.concatenate(values), xs[0].height)
-        xs = [x.dense(ctx.xp) if isinstance(x, SparseRows) else x for x in xs]
-        return sum(xs[1:], xs[0])
+        return total(ctx.xp, xs)
 
     def grad(self, ctx: Context, dy: Array, y: Array, xs: list[Array]) -> list[Array]:
         return [dy] * len(xs)
@@ -198,6 +195,9 @@ class Cast(Op, type="cast"):
 
 
 class Assign(Op, type="assign"):
+    former_type: ClassVar[str] = "rnn_memory_helper"
+    neutral_attrs: ClassVar[Mapping[str, tuple[Any, ...]]] = {"dtype": tuple(VarType)}
+    takes_sparse: ClassVar[bool] = True
     keeps_values: ClassVar[bool] = True
 
     def compute(self, ctx: Context, x: Array) -> Array:

@@ -21,6 +21,7 @@ from feedline.program.ops.base import (
 )
 from feedline.program.ops.math import same_dtype
 from feedline.program.ops.sizes import actual_sizes, known_sizes
+from feedline.program.ops.values import Known
 
 
 def along(axis: int, index: slice | int) -> tuple[slice | int, ...]:
@@ -150,7 +151,11 @@ class ShapeOf(Op, type="shape", inputs="Input"):
         return Spec((len(x.shape),), np.dtype("int32"))
 
     def compute(self, ctx: Context, x: Array) -> Array:
-        return ctx.machine.constant(np.array(x.shape, "int32"))
+        return Known(ctx.machine.derive(_as_table, x.shape, fixed=True))
+
+
+def _as_table(shape: Shape) -> Table:
+    return np.array(shape, np.int32)
 
 
 class Expand(Op, type="expand", inputs="X ExpandTimes? expand_times_tensor*?"):
@@ -200,14 +205,14 @@ class Concat(Op, type="concat", inputs="X*"):
 
     def compute(self, ctx: Context, xs: list[Array]) -> Array:
         if self.axis % xs[0].ndim == 0:
-            ctx.out_lod = _joined(ctx, ctx.lods[0])
+            ctx.out_lod = joined_lod(ctx, ctx.lods[0])
         return ctx.xp.concatenate(xs, self.axis)
 
     def grad(self, ctx: Context, dy: Array, y: Array, xs: list[Array]) -> list[Array]:
         return pieces(dy, [x.shape[self.axis] for x in xs], self.axis)
 
 
-def _joined(ctx: Context, lods: Sequence[LoD]) -> LoD:
+def joined_lod(ctx: Context, lods: Sequence[LoD]) -> LoD:
     """The LoD of batches laid end to end, or none unless all have the same levels."""
     if len({len(lod) for lod in lods}) > 1:
         return ()

@@ -92,11 +92,11 @@ class Optimizer:
             pairs = (self._grad_clip or append_gradient_clip_ops)(pairs)
             pairs = [(param, self._decayed(param, grad)) for param, grad in pairs]
             rate = self._rate_in(program, pairs)
-            start = len(program.global_block().ops)
+            start = len(program.current_block().ops)
             for param, grad in pairs:
                 if param.trainable:
                     self._update(param, grad, rate)
-        return program.global_block().ops[start:]
+        return program.current_block().ops[start:]
 
     def get_opti_var_name_list(self) -> list[str]:
         return self._state_names
@@ -269,6 +269,8 @@ def _declared_sparse(param: Parameter) -> bool:
     """Whether only `is_sparse` embeddings use it, which makes Paddle's gradient sparse."""
     return all(
         operator.all_attrs().get("is_sparse", False)
-        for operator in param.block.ops
+        for block in param.block.program.blocks
+        for operator in block.ops
         if operator.role is Role.FORWARD and param.name in operator.input_arg_names
+        if not operator.has_attr("sub_block")
     )

@@ -1,6 +1,7 @@
 """The lifecycle behind every Fluid reader: set a source, start, take until the end, reset."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from time import perf_counter
@@ -58,6 +59,8 @@ class FeedReader:
         self._next_pass: Pass | None = None  # opened early, by get_state or set_state
         self._position: State | None = None
         self._delivered = 0
+        self._step: tuple[State | None, list[HostBatch]] | None = None
+        self.returned: deque[HostBatch] = deque()  # by a step that was abandoned
         self._finished = False
         self._warned_of_tail = False
         self._timings = new_timings()
@@ -139,7 +142,8 @@ class FeedReader:
         if self._finished:
             self._pass = None
         epoch.cancel()
-        self.take_staged = None
+        self.take_staged = self._step = None
+        self.returned.clear()
         for callback in tuple(self.on_reset):
             callback()
 
@@ -162,7 +166,11 @@ class FeedReader:
         if epoch.channel.total <= self._delivered:
             self._wait_for(epoch, 1)
         try:
-            batch = (self.take_staged or epoch.channel.get)()
+            batch = (
+                self.returned.popleft()
+                if self.returned
+                else (self.take_staged or epoch.channel.get)()
+            )
         except EOFException:
             self._finished = True
             raise
@@ -185,6 +193,21 @@ class FeedReader:
             waiting.takes += 1
         self._timings.elements = self._delivered = self._delivered + 1
         self._position = batch.state
+        if self._step is not None:
+            self._step[1].append(batch)
+
+    def begin_step(self) -> None:
+        """Until `end_step`, the position stays with the weights: before the batches taken."""
+        self._step = self._position, []
+
+    def end_step(self, completed: bool) -> None:
+        step, self._step = self._step, None
+        if step is not None and not completed:
+            self._position, self._delivered = step[0], self._delivered - len(step[1])
+            self.returned.extendleft(reversed(step[1]))
+
+    def has_round(self, places: int) -> bool:
+        return self._epoch is not None and self._epoch.channel.total >= self._delivered + places
 
     def end_round(self, count: int, places: int) -> None:
         """The epoch ended `count` batches into a round. Returns if they are to be used."""
@@ -252,8 +275,9 @@ class FeedReader:
 
     def get_state(self) -> State:
         """The position after the last batch consumed; after a whole epoch, the next one's start."""
-        if self._pass is not None and self._position is not None:
-            return self._position
+        position = step[0] if (step := self._step) else self._position
+        if self._pass is not None and position is not None:
+            return position
         if self._pass is None and self._next_pass is None:
             self._next_pass = Pass(self.check_has_source())
         return self._first_state(self._pass or self._next_pass)

@@ -7,6 +7,7 @@ Code that has two clock readings at hand reports them with
 """
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from time import perf_counter
@@ -37,7 +38,7 @@ class Timeline:
     def __init__(self, keep_spans: bool, outer: "Timeline | None" = None) -> None:
         self.keep_spans = keep_spans
         self.outer = outer  # one that was active already, and must miss nothing
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal's handler may run a program
         self.sources: dict[Hashable, tuple[str, Callable[[], Stats]]] = {}
         self.clear()
 
@@ -46,6 +47,7 @@ class Timeline:
             self.began = perf_counter()
             self.spans: list[Span] = []
             self.dropped = 0
+            self.counts: Counter[tuple[str, str]] = Counter()
             self.totals: dict[tuple[str, str], Total] = {}
 
     def add(self, kind: str, name: str, began: float, ended: float) -> None:
@@ -62,6 +64,13 @@ class Timeline:
                 self.dropped += self.keep_spans
         if self.outer:
             self.outer.add(kind, name, began, ended)
+
+    def count(self, kind: str, name: str) -> None:
+        """Note something that has no duration of its own."""
+        with self._lock:
+            self.counts[kind, name] += 1
+        if self.outer:
+            self.outer.count(kind, name)
 
     def follow(self, key: Hashable, title: str, stats: Callable[[], Stats]) -> None:
         """Have the report show the latest pass of a reader or a pipeline."""

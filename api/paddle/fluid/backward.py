@@ -3,5 +3,5 @@
 from feedline.paddle._namespace import namespace
 
 __all__, __getattr__, __dir__ = namespace(
-    __name__, {"program.backward": "append_backward gradients"}
+    __name__, {"program.backward": "append_backward calc_gradient=gradients gradients"}
 )

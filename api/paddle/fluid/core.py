@@ -24,7 +24,7 @@ __all__, __getattr__, __dir__ = namespace(
     {
         "executor.places": "CPUPlace CUDAPlace",
         "executor.scope": "Scope _Scope=Scope",
-        "executor.tensor": "LoDTensor Tensor=LoDTensor",
+        "executor.tensor": "LoDTensor LoDTensorArray Tensor=LoDTensor",
         "paddle.fluid._predictor.config": "AnalysisConfig",
         "paddle.fluid._predictor.predictor": "AnalysisPredictor create_paddle_predictor",
         "paddle.fluid._predictor.tensors": "PaddleBuf PaddleDType PaddleTensor ZeroCopyTensor",

@@ -4,11 +4,12 @@ import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline.executor.executor import Executor
 from feedline.executor.places import Place
 from feedline.executor.scope import Scope
+from feedline.executor.signals import whole
 from feedline.paddle.fluid.io._values import (
     AnyProgram,
     collect,
@@ -25,8 +26,10 @@ from feedline.paddle.fluid.io._variables import (
     tensor_files,
 )
 from feedline.program import unique_name
+from feedline.program.dtypes import VarType
 from feedline.program.formats.atomic import snapshot, write_files
-from feedline.program.formats.model import Model, decode_model, encode_model
+from feedline.program.formats.decoding import decode
+from feedline.program.formats.encoding import encode
 from feedline.program.graph import Block, Program, Variable
 from feedline.program.graph.pruning import needed_operators
 from feedline.program.ops.math import Assign, Scale
@@ -34,6 +37,20 @@ from feedline.program.ops.math import Assign, Scale
 _MODEL_FILE = "__model__"
 
 
+class Model(NamedTuple):
+    """A program, with the names of its inputs and outputs."""
+
+    program: Program
+    feeds: Sequence[str]
+    fetches: Sequence[str]
+
+    @classmethod
+    def of(cls, content: bytes, origin: str) -> "Model":
+        program = Program()
+        return cls(program, *decode(content, program.global_block(), origin))
+
+
+@whole
 def save_inference_model(
     dirname: PathLike,
     feeded_var_names: str | Sequence[str],
@@ -56,7 +73,7 @@ def save_inference_model(
     if not targets:
         raise ValueError("target_vars is empty. List the variables that the model predicts.")
     model = _prune(program_of(main_program), feeds, targets)
-    graph = encode_model(model)
+    graph = encode(model.program.global_block(), model.feeds, model.fetches)
     records = {} if program_only else collect(get_program_persistable_vars(model.program))
     files = tensor_files(records, _base_name(params_filename)) if records else {}
     model_filename = _base_name(model_filename) or _MODEL_FILE
@@ -84,6 +101,7 @@ def load_inference_model(
     return [model.program, list(model.feeds), [block.var(name) for name in model.fetches]]
 
 
+@whole
 def load_model(
     dirname: PathLike | None,
     model_filename: str | bytes | None,
@@ -92,7 +110,7 @@ def load_model(
     scope: Scope | None = None,
 ) -> Model:
     if isinstance(model_filename, bytes) and isinstance(params_filename, bytes):
-        model = decode_model(model_filename, "The model given")
+        model = Model.of(model_filename, "The model given")
         values = read_memory(params_filename, _stored_names(model))
     elif dirname is None:
         raise ValueError("With dirname=None, pass the bytes of the model and of its parameters.")
@@ -100,7 +118,7 @@ def load_model(
         name = _base_name(model_filename) or _MODEL_FILE
         with snapshot(Path(dirname)) as files:
             content = require(files, name, "the model").read_bytes()
-            model = decode_model(content, str(files.folder / name))
+            model = Model.of(content, str(files.folder / name))
             values = read_files(files, _stored_names(model), _base_name(params_filename))
     restore(get_program_persistable_vars(model.program), values, place, scope)
     return model
@@ -114,7 +132,8 @@ def _prune(source: Program, feeds: list[str], targets: list[Variable]) -> Model:
     operators = [operator for operator in needed if operator.type != "read"]
     program = program.with_operators(operators, feeds)
     supplied = {*feeds, *(name for operator in operators for name in operator.output_arg_names)}
-    if unfed := [v.name for v in program.list_vars() if not (v.persistable or v.name in supplied)]:
+    inputs = [v for v in program.global_block().vars.values() if v.type == VarType.LOD_TENSOR]
+    if unfed := [v.name for v in inputs if not (v.persistable or v.name in supplied)]:
         warnings.warn(
             f"The saved model also needs {', '.join(unfed)}. Add to feeded_var_names whatever "
             "the targets are computed from.",

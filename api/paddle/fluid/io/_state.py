@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline.executor.executor import Executor
+from feedline.executor.signals import whole
 from feedline.paddle.fluid.io._values import (
     AnyProgram,
     Loaded,
@@ -25,8 +26,8 @@ from feedline.paddle.fluid.io._values import (
 )
 from feedline.paddle.fluid.io._variables import PathLike, read_files, require
 from feedline.program.formats.atomic import Snapshot, Writer, snapshot, write_files
+from feedline.program.formats.encoding import encode
 from feedline.program.formats.errors import CheckpointError, MissingFileError
-from feedline.program.formats.model import Model, encode_model
 from feedline.program.formats.pickles import dump_arrays, load_plain
 from feedline.program.formats.tensors import TensorRecord
 from feedline.program.graph import Variable
@@ -34,12 +35,13 @@ from feedline.program.graph import Variable
 _CONTENTS = {".pdparams": is_parameter, ".pdopt": is_belong_to_optimizer}
 
 
+@whole
 def save(program: AnyProgram, model_path: PathLike) -> None:
     """Write `model_path` with the endings `.pdparams`, `.pdopt` and `.pdmodel`."""
     folder, prefix = os.path.split(model_path)
     if not prefix:
         raise ValueError(f"model_path needs a file prefix after the folder, as in {folder}/model.")
-    graph = encode_model(Model(program_of(program)))
+    graph = encode(program_of(program).global_block(), forward_only=True)
     files: dict[str, Writer] = {f"{prefix}.pdmodel": lambda file: file.write(graph)}
     for ending, belongs in _CONTENTS.items():
         arrays = {name: array for name, (array, _) in collect(select(program, belongs)).items()}
@@ -47,6 +49,7 @@ def save(program: AnyProgram, model_path: PathLike) -> None:
     write_files(Path(folder), files)
 
 
+@whole
 def load(
     program: AnyProgram,
     model_path: PathLike,
@@ -84,6 +87,7 @@ def load_program_state(
     return {name: value.record.array for name, value in values.items()}
 
 
+@whole
 def set_program_state(program: AnyProgram, state_dict: Mapping[str, Any]) -> None:
     """Set the persistable variables that `state_dict` has, and warn of its other entries."""
     variables = [var for var in select(program, is_persistable) if var.name in state_dict]

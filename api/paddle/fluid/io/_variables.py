@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from feedline.executor.executor import Executor
+from feedline.executor.signals import whole
 from feedline.paddle.fluid.io._values import (
     AnyProgram,
     Loaded,
@@ -27,6 +28,7 @@ from feedline.program.graph import Variable
 PathLike = str | os.PathLike[str]
 
 
+@whole
 def save_vars(
     executor: Executor,
     dirname: PathLike | None,
@@ -72,6 +74,7 @@ def save_persistables(
     return save_vars(executor, dirname, main_program, None, is_persistable, filename)
 
 
+@whole
 def load_vars(
     executor: Executor,
     dirname: PathLike | None,

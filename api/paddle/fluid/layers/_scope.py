@@ -7,7 +7,12 @@ from typing import Any
 from feedline.paddle.fluid._exports import exported
 from feedline.unsupported import UnsupportedName, unsupported_names
 
-SOURCES = "program.layers", "program.training", "paddle.fluid.layers.io"
+SOURCES = (
+    "program.layers",
+    "program.training",
+    "paddle.fluid.layers.io",
+    "paddle.fluid.layers._debugging",
+)
 
 _TWO_STAGE_DETECTION = """
     box_decoder_and_assign collect_fpn_proposals distribute_fpn_proposals generate_mask_labels
