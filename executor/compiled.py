@@ -118,7 +118,7 @@ class CompiledProgram:
         return self
 
     def bind(self, place: Place, scope: Scope) -> tuple[tuple[Place, ...], Scope]:
-        """The places and scope of a parallel run, given the executor's. The places are settled once."""
+        """The places and scope to run in, given the executor's. The places are settled once."""
         if self._places is None:
             self._places = tuple(cpu_places() if isinstance(place, CPUPlace) else _gpus(place))
         self._scope = (self._shares_with and self._shares_with._scope) or scope

@@ -1,6 +1,7 @@
 import pytest
 
 from feedline import fluid
+from feedline.executor.plan import segments
 from tests.simulated.fixtures import cuda  # noqa: F401
 
 
@@ -32,3 +33,23 @@ def place(request):
         return fluid.CPUPlace()
     request.getfixturevalue("cuda")
     return fluid.CUDAPlace(0)
+
+
+@pytest.fixture
+def record_at_once(monkeypatch):
+    """Programs are recorded on their first run."""
+    monkeypatch.setattr(segments, "_EAGER_RUNS", 0)
+
+
+@pytest.fixture
+def recordings(monkeypatch):
+    """The recordings made, each as the types of its ops."""
+    made, record = [], segments.Segment._record
+
+    def spy(segment, *args):
+        recording = record(segment, *args)
+        made.append([step.operator.type for step in segment.steps])
+        return recording
+
+    monkeypatch.setattr(segments.Segment, "_record", spy)
+    return made

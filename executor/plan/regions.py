@@ -38,7 +38,8 @@ class Numbering:
     def __init__(self, block: Block, setting: Setting) -> None:
         self.block, self.setting = block, setting
         self.size = NOTHING + 1
-        self.slots: dict[str | Operator, int] = {}  # of each name, and each forward op's residual
+        # Of each name, and of each forward op's residual.
+        self.slots: dict[str | Operator, int] = {"": NOTHING}
         self.free: dict[Any, int] = {}  # those that are read before any step writes them
 
     def define(self, name: str | Operator) -> int:
@@ -48,10 +49,10 @@ class Numbering:
     def use(self, name: str | Operator, may_be_empty: bool = False) -> int:
         if name in self.slots:
             return self.slots[name]
-        if isinstance(name, str):
-            var = self.block.find(name)
-            is_array = var is not None and var.type == VarType.LOD_TENSOR_ARRAY
-            if var is None or is_array or (may_be_empty and not (var.persistable or var.is_data)):
+        var = self.block.find(name) if isinstance(name, str) else None
+        if var is not None and not (var.persistable or var.is_data):
+            may_be_empty |= var.type == VarType.LOD_TENSOR_ARRAY
+            if may_be_empty:
                 return NOTHING
         self.free[name] = self.define(name)
         return self.free[name]

@@ -4,35 +4,35 @@ import numpy as np
 import pytest
 
 from feedline import fluid
-from feedline.executor.plan.runner import Runner
-from tests.program.examples import EXAMPLES, FAMILIES, build
-
-# These read values or carry a LoD, so they always run eagerly.
-NEVER_RECORDED = {*FAMILIES["sequences"], "constants", "reshape_by_tensors", "slice_by_tensors"}
+from tests.executor.support import watched
+from tests.program.examples import EXAMPLES, READS_VALUES, build
 
 
-def two_steps(example, place):
-    """The fetches of each step and the state after it, with their offsets."""
+def steps(example, place):
+    """The fetches of two steps and the state after each, with their offsets."""
     exe, scope, results = fluid.Executor(place), fluid.Scope(), []
-    state = [var for var in example.main.list_vars() if var.persistable]
+    main = example.main.clone()
+    state = [var for var in main.list_vars() if var.persistable]
     exe.run(example.startup, scope=scope)
-    for _ in range(2):
-        results += exe.run(
-            example.main, example.feed, example.fetches + state, scope=scope, return_numpy=False
-        )
-    return [(np.array(tensor), tensor.lod()) for tensor in results]
+    with watched() as ways:
+        for _ in range(2):
+            fetches = example.fetches + state
+            results += exe.run(main, example.feed, fetches, scope=scope, return_numpy=False)
+    return [(np.array(tensor), tensor.lod()) for tensor in results], ways
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_matches_its_eager_run_on_the_cpu(name, place, monkeypatch):
+def test_an_example_matches_its_eager_run_on_the_cpu(name, place, record_at_once, monkeypatch):
     example = build(name)
     with monkeypatch.context() as patch:
-        patch.setattr(Runner, "_record", lambda *_: None)
-        wanted = two_steps(example, fluid.CPUPlace())
-    example.main.plans.clear()
-    for (got, got_lod), (array, lod) in zip(two_steps(example, place), wanted, strict=True):
+        patch.setenv("FEEDLINE_EAGER", "1")
+        wanted, ways = steps(example, fluid.CPUPlace())
+    assert not ways.replays
+    found, ways = steps(example, place)
+    for (got, got_lod), (array, lod) in zip(found, wanted, strict=True):
         assert got_lod == lod
-        scale = max(1, np.abs(array.astype(float)).max())
+        scale = max(1, np.abs(array.astype(float)).max(initial=0))
         np.testing.assert_allclose(got, array, rtol=0, atol=1e-4 * scale, strict=True)
-    (plan,) = example.main.plans.values()
-    assert bool(plan._runner._recordings) == (name not in NEVER_RECORDED)
+    block = example.main.global_block()
+    if not any(operator.op.needs_host for operator in block.walk(block.ops)):
+        assert bool(ways.eager) == (name in READS_VALUES), ways.eager

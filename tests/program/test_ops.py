@@ -14,7 +14,7 @@ STEP = 1e-6
 
 
 def types_in(*programs):
-    return {op.type for program in programs for op in program.global_block().ops}
+    return {op.type for program in programs for block in program.blocks for op in block.ops}
 
 
 def run(example, feed, fetches):
@@ -54,6 +54,8 @@ def test_every_op_has_an_example():
 
 def test_every_gradient_is_checked():
     checked = types_in(*(example.main for example in BUILT.values() if example.gradients))
+    inner = (block for e in BUILT.values() if e.gradients for block in e.main.blocks[1:])
+    checked |= {f"{op.type}_grad" for block in inner for op in block.ops}  # made by the executor
     wanted = {f"{name}_grad" for name, op in all_ops().items() if op().has_grad}
     assert wanted - checked == set()
 

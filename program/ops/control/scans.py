@@ -174,8 +174,8 @@ class DynamicRecurrent(
         machine, lod = ctx.machine, lod_of(inputs[0])
         if len(lod) > 1 or any(map(lod_of, boots)):
             raise ValueError(
-                "an input has more LoD levels than were declared. Declare the lod_level of the data "
-                "that it comes from."
+                "an input has more LoD levels than were declared. Declare the lod_level of the "
+                "data that it comes from."
             )
         xs, initial = ([array_of(machine, x) for x in group] for group in (inputs, boots))
         spans, *others = (

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks import gpu
 from feedline import fluid
-from feedline.executor.plan.runner import Runner
 from tests.executor.cuda.support import compile_with_nvrtc, needs_compiler
 
 pytestmark = needs_compiler
@@ -57,5 +56,5 @@ def test_fused_training_follows_the_plain_kernels(cuda, monkeypatch):
         return [step(True)[0] for _ in range(6)]
 
     fused = losses()
-    monkeypatch.setattr(Runner, "_record", lambda *_: None)
+    monkeypatch.setenv("FEEDLINE_EAGER", "1")
     np.testing.assert_allclose(fused, losses(), rtol=1e-3)

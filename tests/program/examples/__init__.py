@@ -2,6 +2,7 @@
 
 Each file is a family, whose `EXAMPLES` maps names to functions that take `Inputs` and return
 variables. `build(name)` gives one with its feed and gradients. Every example is deterministic.
+A family's `READS_VALUES` names those with an op that turns out not to be recordable.
 """
 
 import importlib
@@ -15,9 +16,13 @@ from feedline.program.graph import Role
 
 L = fluid.layers
 
-FAMILIES = {
-    module.name: importlib.import_module(f"{__name__}.{module.name}").EXAMPLES
+_MODULES = {
+    module.name: importlib.import_module(f"{__name__}.{module.name}")
     for module in pkgutil.iter_modules(__path__)
+}
+FAMILIES = {name: module.EXAMPLES for name, module in _MODULES.items()}
+READS_VALUES = {
+    name for module in _MODULES.values() for name in vars(module).get("READS_VALUES", ())
 }
 EXAMPLES = {name: example for family in FAMILIES.values() for name, example in family.items()}
 assert len(EXAMPLES) == sum(map(len, FAMILIES.values())), "two families use one name"

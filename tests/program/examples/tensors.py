@@ -63,3 +63,5 @@ EXAMPLES = {
     "normal": _initialized(fluid.initializer.Normal()),
     "truncated_normal": _initialized(fluid.initializer.TruncatedNormal()),
 }
+
+READS_VALUES = {"reshape_by_tensors", "slice_by_tensors"}
