@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from feedline.executor.cpu.device import HOST
+from feedline.executor.distributed.pieces import in_pieces
 from feedline.executor.scope import Scope, StoredTensor
 
 if TYPE_CHECKING:
@@ -28,10 +29,10 @@ def follow_first_rank(world: "Intracomm", scope: Scope, names: Iterable[str]) ->
     for name, shape, dtype in world.bcast(offer):
         tensor = tensors.get(name)
         if world.rank == 0:
-            world.Bcast(np.array(tensor).reshape(-1).view(np.uint8))
+            in_pieces(world.Bcast, np.array(tensor).reshape(-1).view(np.uint8))
             continue
         values = np.empty(shape, dtype)
-        world.Bcast(values.reshape(-1).view(np.uint8))
+        in_pieces(world.Bcast, values.reshape(-1).view(np.uint8))
         if tensor is not None:
             tensor.assign(values, tensor.device, HOST)
     for tensor in tensors.values():

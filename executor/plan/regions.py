@@ -12,7 +12,7 @@ from feedline.executor import signals
 from feedline.executor.plan.eager import Eager
 from feedline.executor.plan.indices import place_checks
 from feedline.executor.plan.ordering import runs_of
-from feedline.executor.plan.segments import Segment, Stretch
+from feedline.executor.plan.segments import Hints, Segment, Stretch
 from feedline.executor.plan.setting import Setting
 from feedline.executor.plan.steps import NOTHING, Backward, Forward, Frame, Step
 from feedline.program.backward import differentiate_body
@@ -117,19 +117,12 @@ def _is_small(var: Variable) -> bool:
 
 
 class Pass:
-    """Steps, and the segments that they are cut into. `kept` are the slots to leave filled.
-
-    `stable` are those of state that nothing here writes. The pass of a block does not know them.
-    """
+    """Steps, and the segments that they are cut into. `kept` are the slots to leave filled."""
 
     def __init__(
-        self,
-        steps: list[Step],
-        kept: Collection[int],
-        setting: Setting,
-        stable: Collection[int] | None = None,
+        self, steps: list[Step], kept: Collection[int], setting: Setting, hints: Hints | None = None
     ) -> None:
-        self.steps, self._kept, self._setting, self._stable = steps, set(kept), setting, stable
+        self.steps, self._kept, self._setting, self._hints = steps, set(kept), setting, hints
         used = self._kept.union(*(step.reads for step in steps))
         for step in steps:
             if isinstance(step, Backward):  # so that it can skip the gradients that nothing uses
@@ -154,7 +147,7 @@ class Pass:
                 part = (
                     Stretch(run, kept, setting)
                     if key[2]
-                    else Segment(run, kept, setting, self._stable)
+                    else Segment(run, kept, setting, self._hints)
                 )
             parts.append((key, part))
             live.update(*(step.reads for step in run))

@@ -6,6 +6,7 @@ import numpy as np
 
 from feedline.executor.devices import Device
 from feedline.executor.plan.regions import Numbering, Pass
+from feedline.executor.plan.segments import Hints
 from feedline.executor.plan.setting import History, Setting
 from feedline.executor.plan.steps import Frame
 from feedline.executor.scope import Scope, StoredTensor
@@ -55,7 +56,12 @@ class Routine:
         stable = {
             numbering.free[name] for name in self.state_read if name not in self.state_written
         }
-        self._pass = Pass(steps, [*self._outputs, *self._written], setting, stable)
+        # A GPU's kernels take long to compile, and gain little from a fixed batch size.
+        rowed = (
+            name for name in given if name in block.vars and block.vars[name].shape[:1] == (-1,)
+        )
+        batches = {self._given[given.index(name)] for name in rowed if device.xp is not np}
+        self._pass = Pass(steps, [*self._outputs, *self._written], setting, Hints(stable, batches))
         setting.nbytes += _BYTES_PER_STEP * len(setting.steps)
 
     def state_in(self, scope: Scope) -> State:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,13 @@ _LONG_LOOP = 1000  # iterations, after which even a program's first run records 
 _PROMPT_RECORDINGS = 4  # after these, each further one takes twice as many misses as the last
 _MAX_RECORDINGS = 8
 _BYTES_PER_STEP = 4096  # about, for a recording's code and bookkeeping
+
+
+class Hints(NamedTuple):
+    """What is known of the slots of the global block."""
+
+    stable: Collection[int]  # state that no step writes
+    batches: Collection[int]  # inputs whose rows should be a run-time size from the start
 
 
 class Stretch:
@@ -97,7 +104,7 @@ class Segment(Stretch):
         steps: Sequence[Step],
         kept: Collection[int],
         setting: Setting,
-        stable: Collection[int] | None,
+        hints: Hints | None,
     ) -> None:
         super().__init__(steps, kept, setting)
         written = {slot for step in steps for slot in step.writes}
@@ -106,7 +113,7 @@ class Segment(Stretch):
         )
         self.writes = sorted(written.intersection(kept))
         self._spent = [slot for slot in self.reads if slot not in kept]
-        self._stable, self._in_block = stable or (), stable is None
+        self._hints, self._in_block = hints or Hints((), ()), hints is None
         self._foreign = {s.residual for s in steps if isinstance(s, Backward)} - written
         self._families: dict[Forms, _Family] = {}
         self._recorded = self._misses = 0
@@ -156,12 +163,17 @@ class Segment(Stretch):
             return ""  # constants and counters
         if runs_eagerly():
             return "FEEDLINE_EAGER is set"
-        is_young = self.setting.history.runs <= _EAGER_RUNS and self._misses < _LONG_LOOP
+        # On a GPU, eager runs compile kernels too, and take more memory than a recording.
+        is_young = self.setting.history.runs <= _EAGER_RUNS and self.setting.eager.on_host
+        is_young &= self._misses < _LONG_LOOP
         early = f"the first {_EAGER_RUNS} runs are not recorded"
         if self._refusal or self._holds_open_residual(frame):
             return self._refusal or (early if is_young else "the forward pass was not recorded")
         if forms not in self._families:
             self._families[forms] = _Family(forms, leaves)
+            batches = {id(frame[slot]) for slot in self.reads if slot in self._hints.batches}
+            for leaf, axes in zip(leaves, self._families[forms].varying, strict=True):
+                axes.update([0] * (id(leaf) in batches))
         family = self._families[forms]
         family.note(leaves)
         self._misses += 1
@@ -177,7 +189,7 @@ class Segment(Stretch):
     def _record(self, forms: Forms, leaves: Sequence[Leaf], real: Frame) -> tuple[Recording, Forms]:
         family, recorder = self._families[forms], Recorder(self.setting.device)
         frame: Frame = [None] * len(real)
-        stable = {id(real[slot]) for slot in self.reads if slot in self._stable}
+        stable = {id(real[slot]) for slot in self.reads if slot in self._hints.stable}
         pairs = zip(leaves, family.varying, strict=True)
         inputs = [recorder.input(leaf, axes, id(leaf) in stable) for leaf, axes in pairs]
         for slot, value in zip(self.reads, unflatten(forms, inputs), strict=True):

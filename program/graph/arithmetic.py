@@ -33,8 +33,8 @@ class Arithmetic:
     __rpow__ = _operator(elementwise.Power, swapped=True)
     __floordiv__ = _operator(elementwise.FloorDivide)
     __mod__ = _operator(elementwise.Modulo)
-    __eq__ = _operator(compare.Equal)
-    __ne__ = _operator(compare.NotEqual)
+    __eq__ = _operator(compare.Equal)  # type: ignore[assignment]
+    __ne__ = _operator(compare.NotEqual)  # type: ignore[assignment]
     __lt__ = _operator(compare.LessThan)
     __le__ = _operator(compare.LessEqual)
     __gt__ = _operator(compare.GreaterThan)

@@ -18,7 +18,13 @@ def aligned(x: Shape, y: Shape, axis: int) -> tuple[Shape, Shape]:
 
 def unbroadcast(gradient: Array, shape: Shape) -> Array:
     """Sum a gradient over the axes along which an operand of `shape` was repeated."""
-    axes = tuple(i for i, size in enumerate(shape) if size != gradient.shape[i])
+    # A run-time size is summed over even where it happens to be 1, so that one recording serves.
+    pairs = enumerate(zip(shape, gradient.shape, strict=True))
+    axes = tuple(
+        axis
+        for axis, (size, full) in pairs
+        if (type(size) is int and size == 1 and type(full) is not int) or size != full
+    )
     return gradient.sum(axes, keepdims=True) if axes else gradient
 
 

@@ -46,10 +46,11 @@ def train(network, place, sizes):
 def test_training_is_the_same_recorded_and_eager(network, place, recordings, monkeypatch):
     sizes = [32, 32, 32, 7, 32, 9, 7]
     recorded = train(network, place, sizes)
-    assert len(recordings) == 2  # for full batches, and for all others
+    made = len(recordings)
+    assert made == (2 if place == fluid.CPUPlace() else 1)  # for full batches, and for any
     monkeypatch.setenv("FEEDLINE_EAGER", "1")
     np.testing.assert_allclose(recorded, train(network, fluid.CPUPlace(), sizes), atol=2e-5)
-    assert len(recordings) == 2
+    assert len(recordings) == made
 
 
 def test_a_program_that_runs_twice_is_not_recorded(recordings):

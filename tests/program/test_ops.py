@@ -33,7 +33,7 @@ def check_gradients(example):
     """Compare each gradient with the loss's slope along a random direction."""
     rng = np.random.default_rng(1)
     fluid.Executor(fluid.CPUPlace()).run(example.startup)
-    trained = [p for p in example.main.all_parameters() if p.trainable]
+    trained = [p for p in example.main.all_parameters() if p.trainable and not p.stop_gradient]
     feed = example.feed | {p.name: rng.standard_normal(p.shape) for p in trained}
     computed = run(example, feed, list(example.gradients.values()))
     for name, gradient in zip(example.gradients, map(np.array, computed), strict=True):

@@ -8,21 +8,9 @@ from feedline.program.dtypes import VarType
 from feedline.program.ops.base import Array, Context, LoD, Op, Spec, Table
 from feedline.program.ops.control.arrays import as_array, filled_items, item_of, position
 from feedline.program.ops.control.entries import Pick, Shuffle, count
-from feedline.program.ops.spans import NO_LOD, Offsets, offsets_of
+from feedline.program.ops.spans import NO_LOD, Offsets, Ranking
 from feedline.program.ops.sparse import sum_rows
 from feedline.program.ops.values import Known, TensorArray, Value, array_of, lod_of, with_lod
-
-
-class Ranking:
-    """The order in which a recurrent layer meets the elements of a batch's sequences."""
-
-    def __init__(self, offsets: Offsets) -> None:
-        self.order = np.argsort(-offsets.lengths, kind="stable")  # of the sequences
-        # For each step, how many sequences are still running, and how many elements came before.
-        self.running = offsets.count - np.bincount(offsets.lengths).cumsum()[:-1]
-        self.before = offsets_of(self.running)
-        steps = Offsets(self.before)
-        self.elements = offsets.starts[self.order][steps.steps] + steps.owners
 
 
 class RankTable(Ranking):

@@ -7,8 +7,7 @@ import numpy as np
 
 from feedline.program.ops.base import Array, Context, Table
 from feedline.program.ops.control.blocks import BlockOp, Body, Names
-from feedline.program.ops.control.ranks import Ranking
-from feedline.program.ops.spans import Offsets, Spans
+from feedline.program.ops.spans import Offsets, Ranking, Spans
 from feedline.program.ops.sparse import SparseRows, sum_rows
 from feedline.program.ops.values import Value, WithLoD, array_of, lod_of
 

@@ -62,3 +62,5 @@ EXAMPLES = {
     "bpr_loss": lambda x: L.bpr_loss(x(2, 4), x.given([[0], [3]])),
     "sampling_id": lambda x: L.sampling_id(x.distribution(5, 4), seed=2),
 }
+
+READS_VALUES = {"crf_padded", "ctc_padded"}

@@ -51,3 +51,5 @@ EXAMPLES = {
         x(2, 2, 4, 5), 2, 1, 0, x.given([[8, 5], [5, 9]]), 2
     ),
 }
+
+READS_VALUES = {"im2sequence_sized", "sequence_mask", "sequence_slice", "sequence_unpad"}

@@ -64,4 +64,4 @@ EXAMPLES = {
     "truncated_normal": _initialized(fluid.initializer.TruncatedNormal()),
 }
 
-READS_VALUES = {"reshape_by_tensors", "slice_by_tensors"}
+READS_VALUES = {"constants", "slice_by_tensors"}

@@ -33,7 +33,7 @@ each_format = pytest.mark.parametrize(("save", "load", "last_file"), FORMATS.val
 
 
 @each_format
-def test_loading_takes_a_running_program_back(net, tmp_path, save, load, last_file):
+def test_loading_takes_a_running_program_back(net, tmp_path, save, load, last_file, record_at_once):
     save(net, tmp_path)
     expected = [net.step() for _ in range(5)]
     load(net, tmp_path)
