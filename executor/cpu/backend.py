@@ -18,7 +18,7 @@ def is_native() -> bool:
         return True
     problem = f"Steps cannot be compiled to native code here: {obstacle}."
     if chosen:
-        raise RuntimeError(f"{problem} Install llvmlite, or unset {_VARIABLE}.")
+        raise RuntimeError(f"{problem} Mend that, or unset {_VARIABLE} to run on NumPy.")
     warnings.warn(
         f"{problem} They run on NumPy. Set {_VARIABLE}=numpy to silence this.", stacklevel=1
     )
@@ -30,7 +30,6 @@ def _is_installed() -> bool:
     return find_spec("llvmlite") is not None
 
 
-@cache
 def _obstacle() -> str | None:
     try:
         from feedline.executor.native.llvm.compiler import check_system

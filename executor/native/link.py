@@ -42,11 +42,13 @@ _scratch = _Scratch()
 class _State:
     """The interpreter's slots, for one thread and one block of its arena."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, block: Any) -> None:
+        # Python frees a daemon thread's locals at exit, even in the middle of a run.
+        self.block, self.scratch = block, _scratch.words
         self.slots, self._words = program.slots.copy(), np.zeros(program.most_words, np.int64)
         self.address = self.slots.ctypes.data
         self.slots[Slot.POOL], self.slots[Slot.WORDS] = helpers().address, self._words.ctypes.data
-        self.slots[Slot.SCRATCH] = _scratch.words.ctypes.data
+        self.slots[Slot.SCRATCH] = self.scratch.ctypes.data
         self.sizes: object = None
         self.offsets: Any = None
         self.took = _BRIEF_NS  # the last run's nanoseconds
@@ -75,7 +77,7 @@ class NativeTape:
         block, offsets = self._layout.place(self._arena, sizes)
         program, state = self._program, self._arena.bindings.get(self)
         if state is None or state.offsets is not offsets:
-            state = self._arena.bindings[self] = _State(program)
+            state = self._arena.bindings[self] = _State(program, block)
             start, state.offsets = block.ctypes.data, offsets
             for buffer, slot in program.temporaries.items():
                 state.slots[slot] = start + offsets[buffer]
@@ -108,7 +110,7 @@ class NativeTape:
             if 0 in shape:
                 return np.empty(shape, view.dtype)
             if buffer.is_temporary:
-                memory, offset = self._arena.block, offset + state.offsets[buffer]
+                memory, offset = state.block, offset + state.offsets[buffer]
             else:
                 memory = buffer.array if buffer.position is None else parameters[buffer.position]
             return np.ndarray(shape, view.dtype, memory, offset, strides)
@@ -116,7 +118,7 @@ class NativeTape:
         if not isinstance(step, Launch):
             run_instruction(step, array_of, values)
             return
-        number, index, count = _scratch.words[:3].tolist()
+        number, index, count = state.scratch[:3].tolist()
         if step.explain is not None:
             run_instruction(step.explain, array_of, values)
         error = IndexError(f"index {index} is out of bounds for an axis with size {count}")

@@ -11,6 +11,8 @@ from feedline.executor.native.llvm.cache import Cache, default_folder
 from feedline.executor.native.llvm.target import Target, host
 
 _OLDEST_LLVM = (20,)
+# Each takes three memory mappings for good. Linux allows 65,530, and LLVM aborts without one.
+_MAX_KERNELS = 15_000
 _FORMAT = 2  # changes with the way in which a given text is compiled
 # The loader needs writable memory for the addresses of C functions, but llvmlite reserves some
 # only for an object that has data.
@@ -43,12 +45,14 @@ def load(text: str, target: Target) -> int:
 
 
 def check_system() -> None:
-    """Raises ImportError or OSError if this process cannot run what LLVM compiles."""
+    """Raises ImportError or OSError if this process cannot run new code from LLVM."""
     with _lock:
         if _llvm().llvm_version_info < _OLDEST_LLVM:
             raise ImportError("llvmlite is older than 0.45")
         if not host().triple.startswith(("x86_64", "aarch64", "arm64")):
             raise OSError(f"there is no native back end for {host().triple}")
+        if len(_addresses) > _MAX_KERNELS:
+            raise OSError(f"this process has already loaded {_MAX_KERNELS:,} kernels")
         _engine()
 
 

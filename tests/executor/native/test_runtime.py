@@ -183,3 +183,26 @@ def test_the_switch_interval_is_short_only_during_runs_that_follow_a_wait(monkey
     assert interval_during_a_run(-(10**9)) == interval_during_a_run(10**6) == usual
     assert interval_during_a_run(0) < usual / 100
     assert sys.getswitchinterval() == usual
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_run(tmp_path):
+    script = """if True:
+        import threading
+        import numpy as np
+        from feedline.executor.cpu.device import HOST
+        from feedline.executor.tape.recorder import Recorder
+
+        recorder, x = Recorder(HOST), np.ones((3000, 3000), "float32")
+        y = recorder.input(x)
+        for _ in range(20):
+            y = y - y.mean()
+        recording, running = recorder.finish([y.max()]), threading.Event()
+
+        def work():
+            while recording.run([x]):
+                running.set()
+
+        threading.Thread(target=work, daemon=True).start()
+        print(running.wait())
+    """
+    assert run(sys.executable, "-c", script, cwd=tmp_path) == "True\n"
