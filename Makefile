@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 CUPY := $(if $(filter Linux,$(shell uname -s)),cuda$(CUDA),images)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: mnist test lint types test-cupy test-cupy-quick test-gpu test-lowest bench bench-micro bench-gpu soak setup
+.PHONY: mnist test lint types test-cupy test-cupy-quick test-gpu test-lowest test-trainers bench bench-micro bench-gpu soak setup
 
 mnist: $(VENV)/.base
 	$(BIN)/python examples/mnist/train.py $(ARGS)
@@ -39,6 +39,12 @@ test-lowest:
 	mkdir -p build && $(PYTHON) -m tests.lowest > build/lowest.txt
 	PIP_CONSTRAINT=$(CURDIR)/build/lowest.txt $(MAKE) setup VENV=.venv-lowest
 	.venv-lowest/bin/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
+
+# Lightning, accelerate, Hugging Face's Trainer and JAX on two CPU ranks, and the guides' recipes.
+test-trainers: setup
+	$(INSTALL) accelerate datasets jax lightning torch transformers
+	FEEDLINE_TEST_TRAINERS=1 $(BIN)/pytest tests/trainers tests/reader/loader \
+		tests/reader/test_frameworks.py tests/reader/pipeline/test_guide.py $(ARGS)
 
 # Needs the CUDA toolkit, or else `$(BIN)/pip install 'cupy-cuda$(CUDA)x[ctk]'`.
 test-gpu: setup

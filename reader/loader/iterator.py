@@ -71,20 +71,12 @@ class LoaderIterator(ResumableIterator):
 
     def get_state(self) -> State:
         """The position after the last batch handed out, as plain JSON data."""
-        state = {
-            "version": STATE_VERSION,
-            "loader": self._description,
-            **self._randomness,
-            "randomness": self._randomness["randomness"].copy(),
-            "seed": self._seed,
-            **self._position(),
-        }
-        return state | {"digest": _digest(state)}
+        return self._state()
 
     def set_state(self, state: State) -> None:
         """Continue from `state`. The loader's later epochs follow on from it too."""
         self._check(state)
-        before = self.get_state()
+        before = self._state()
         self.close()
         try:
             self._restore(state)
@@ -103,6 +95,17 @@ class LoaderIterator(ResumableIterator):
         session, self._session = self._session, None
         if session is not None and not sys.is_finalizing():
             session.end()
+
+    def _state(self) -> State:
+        state = {
+            "version": STATE_VERSION,
+            "loader": self._description,
+            **self._randomness,
+            "randomness": self._randomness["randomness"].copy(),
+            "seed": self._seed,
+            **self._position(),
+        }
+        return state | {"digest": _digest(state)}
 
     def _check(self, state: Any) -> None:
         known = isinstance(state, dict) and type(state.get("loader")) is str

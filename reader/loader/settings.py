@@ -68,8 +68,8 @@ class Settings:
     def counts_all_ranks(self) -> bool:
         """Whether a position suits any number of ranks that keeps the global batch size."""
         sampler = self.inner_sampler
-        if self.for_torch:
-            return torch_base(sampler, "DistributedSampler") is not None
+        if self.for_torch and torch_base(sampler, "DistributedSampler"):
+            return True
         return isinstance(sampler, DistributedSampler)
 
     def describe(self) -> str:

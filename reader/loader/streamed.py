@@ -37,10 +37,19 @@ class WalkIterator(LoaderIterator):
         self._taken[0] -= 1
         raise StopIteration
 
+    def get_state(self) -> State:
+        self._begin_pipelines_pass()
+        return super().get_state()
+
     def close(self) -> None:
         super().close()
         if walk := getattr(self, "_walk", None):
             walk.close()
+
+    def _begin_pipelines_pass(self) -> None:
+        """It must begin on the original, which counts its passes, even if a worker reads it."""
+        if self._is_pipeline and not any(self._taken):
+            self._walk.open()
 
     def _dataset_states(self) -> list[State | None]:
         return [self._walk.get_state()]
@@ -89,7 +98,8 @@ class ParallelWalkIterator(WalkIterator):
 
     def _begin(self) -> WorkerSession:
         settings = self.settings
-        self._first_state = self._dataset_states()[0]
+        self._begin_pipelines_pass()
+        self._first_state = self._states[0]
         loader = BatchLoader(self._batching, settings.workers, settings.worker_init)
         session = self._session = WorkerSession(settings, StreamServer(loader.walk))
         self._streams = {}
@@ -135,10 +145,11 @@ class ParallelWalkIterator(WalkIterator):
                 stacklevel=4,
             )
 
-    def _dataset_states(self) -> list[State | None]:
+    def _begin_pipelines_pass(self) -> None:
         if self._is_pipeline and not any(self._taken) and self._states[0] is None:
-            # The pass must begin on the original, which counts them.
-            self._states = super()._dataset_states() * len(self._taken)
+            self._states = [self._walk.open().get_state()] * len(self._taken)
+
+    def _dataset_states(self) -> list[State | None]:
         return self._states.copy()
 
     def _seek(self, state: State) -> None:

@@ -61,13 +61,13 @@ class Walk(Iterator[Any]):
     def get_state(self) -> State | None:
         """The dataset's own position, if it has one."""
         dataset = self._dataset
-        if self._to_skip:
-            return None
-        if isinstance(dataset, Resumable):
-            state: State = self.open().get_state()
-            return state
-        if self._samples is None or not self._batching.asks_state_dict:
+        if self._samples is None or self._to_skip:
             return self._state
+        if isinstance(dataset, Resumable):
+            state: State = self._samples.get_state()
+            return state
+        if not self._batching.asks_state_dict:
+            return None
         parts = {"dataset": dataset, "iterator": self._samples is not dataset and self._samples}
         found = {name: part.state_dict() for name, part in parts.items() if _has_state_dict(part)}
         # A dataset that has ended may already describe its next pass.
