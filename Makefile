@@ -79,5 +79,5 @@ $(VENV)/.test: pyproject.toml | $(BIN)/python
 	@touch $@ $(VENV)/.base
 
 $(VENV)/.bench: pyproject.toml | $(BIN)/python
-	$(INSTALL) --editable '.[images]' matplotlib psutil
+	$(INSTALL) --editable '.[images,tables]' matplotlib psutil
 	@touch $@ $(VENV)/.base

@@ -90,6 +90,8 @@ def measure(options: argparse.Namespace, saved: Path) -> Record:
     inputs = {"idx": str(idx), "scale": options.scale, "seconds": SECONDS * options.scale}
     if any("jpegs" in each.needs for each in contenders):
         inputs["jpegs"] = str(data.jpeg_folder())
+    if any("shards" in each.needs for each in contenders):
+        inputs["shards"] = str(data.shard_folder())
     bench = Bench(set_up({each.peer for each in contenders}, options.peers, results), inputs)
     for key, row in rows.items():
         began = time.monotonic()

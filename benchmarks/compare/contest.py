@@ -10,6 +10,7 @@ CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_coun
 TIMED = ("scale", "seconds")
 IDX = ("idx", *TIMED)
 JPEGS = ("jpegs", *TIMED)
+SHARDS = ("shards", *TIMED)
 YES_NO = (True, False)
 
 
@@ -23,7 +24,7 @@ class Contender:
     name: str
     peer: str
     job: str
-    needs: tuple[str, ...]  # of "idx", "jpegs", "scale" and "seconds"
+    needs: tuple[str, ...]  # of "idx", "jpegs", "shards", "scale" and "seconds"
     arguments: Mapping[str, Any] = field(default_factory=dict)
     choices: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     together: Mapping[str, Any] = field(default_factory=dict)

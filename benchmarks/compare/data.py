@@ -1,7 +1,9 @@
 """The files that the contenders read. What has to be generated is kept beside the peers."""
 
 import gzip
+import io
 import struct
+import tarfile
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +17,8 @@ from benchmarks.compare.peers import cache_folder
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 IMAGES = 60000
 CLASSES = 8
+SHARDS = 8
+PARQUET_ROWS = 40000
 
 
 def idx_folder(given: Path | None) -> tuple[Path, str]:
@@ -31,6 +35,34 @@ def idx_folder(given: Path | None) -> tuple[Path, str]:
 
 def jpeg_folder() -> Path:
     return _generated("jpegs-1", write_jpegs)
+
+
+def shard_folder() -> Path:
+    return _generated("shards-1", write_shards)
+
+
+def write_shards(folder: Path) -> None:
+    """The JPEGs in tar files, and 40,000 rows in Parquet files."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rng, images = np.random.default_rng(0), jpegs.labelled(str(jpeg_folder()), scale=1)
+    for number in range(SHARDS):
+        with tarfile.open(folder / f"{number}.tar", "w") as archive:
+            for path, label in images[number::SHARDS]:
+                fields = {"cls": str(label).encode(), "jpg": Path(path).read_bytes()}
+                for field, content in fields.items():
+                    member = tarfile.TarInfo(f"{Path(path).stem}.{field}")
+                    member.size = len(content)
+                    archive.addfile(member, io.BytesIO(content))
+        count = PARQUET_ROWS // SHARDS
+        features = rng.random(count * 32, dtype="float32")
+        columns = {
+            "label": np.arange(count) + number * count,
+            "text": [rng.bytes(length).hex() for length in rng.integers(50, 150, count)],
+            "features": pa.ListArray.from_arrays(np.arange(count + 1) * 32, features),
+        }
+        pq.write_table(pa.table(columns), folder / f"{number}.parquet", row_group_size=1000)
 
 
 def write_idx(folder: Path, count: int = IMAGES) -> None:

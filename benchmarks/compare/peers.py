@@ -16,6 +16,8 @@ REQUIREMENTS = {
     "tensorflow": ["tensorflow-cpu" if sys.platform == "linux" else "tensorflow"],
     "grain": ["grain"],
     "batchflow": ["batchflow", "pandas"],
+    "datasets": ["datasets"],
+    "webdataset": ["webdataset", "torch==2.13.0", "opencv-python-headless", "pillow"],
     "spdl": ["spdl", "numpy", "opencv-python-headless"],
 }
 

@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from benchmarks.compare.contest import CORES, IDX, JPEGS, TIMED, YES_NO, Comparison, Contender, Row
+from benchmarks.compare.contest import (
+    CORES,
+    IDX,
+    JPEGS,
+    SHARDS,
+    TIMED,
+    YES_NO,
+    Comparison,
+    Contender,
+    Row,
+)
 from benchmarks.compare.models import MODEL_ROWS
 from benchmarks.compare.peers import OURS
 
@@ -32,6 +42,42 @@ def shuffled_rows() -> Row:
     gather = Contender("a bare NumPy gather", OURS, "rows.with_numpy", IDX)
     comparisons = [Comparison(ours, rival) for rival in rivals]
     return Row("shuffled in-memory rows", (*comparisons, Comparison(ours, gather, bound=True)))
+
+
+def gather_row() -> Row:
+    def pair(size: int) -> Comparison:
+        arguments = {"batch_size": size}
+        ours = Contender(f"{OURS}, batch {size}", OURS, "rows.with_feedline", IDX, arguments)
+        bare = Contender(f"a bare gather of {size}", OURS, "rows.with_numpy", IDX, arguments)
+        return Comparison(ours, bare, bound=True)
+
+    return Row("in-memory rows by batch size", tuple(map(pair, (8, 96, 1024))))
+
+
+def parquet_row() -> Row:
+    ours = Contender(OURS, OURS, "parquet.with_feedline", SHARDS)
+    choices = {"arrays": ("arrow", "numpy", "python")}
+    name, job = "Hugging Face streaming", "parquet.with_datasets"
+    theirs = Contender(name, "datasets", job, SHARDS, choices=choices)
+    return Row("shuffled Parquet rows", (Comparison(ours, theirs),))
+
+
+def tar_row() -> Row:
+    def rival(decoder: str) -> Contender:
+        name, job = f"WebDataset with {decoder}", "tars.with_webdataset"
+        choices = {"workers": (CORES, 2 * CORES)}
+        return Contender(name, "webdataset", job, SHARDS, {"decoder": decoder}, choices)
+
+    ours = Contender(OURS, OURS, "tars.with_feedline", SHARDS)
+    comparisons = (Comparison(ours, rival(decoder)) for decoder in ("Pillow", "OpenCV"))
+    return Row("tar shards of JPEGs to 224x224", tuple(comparisons))
+
+
+def packing_row() -> Row:
+    ours = Contender(OURS, OURS, "packing.with_feedline", TIMED, choices={"processes": (0, CORES)})
+    choices = {"threads": (0, CORES), "processes": (0, CORES)}
+    grain = Contender("Grain", "grain", "packing.with_grain", TIMED, choices=choices)
+    return Row("tokenised packing", (Comparison(ours, grain),))
 
 
 def jpeg_row() -> Row:
@@ -89,7 +135,11 @@ def import_row() -> Row:
 ROWS = {
     **MODEL_ROWS,
     "rows": shuffled_rows(),
+    "gather": gather_row(),
+    "parquet": parquet_row(),
+    "packing": packing_row(),
     "jpeg": jpeg_row(),
+    "tar": tar_row(),
     "map": python_map_row(),
     "stream": tenfold_row(
         "streaming pipeline", "growth.stream", 25600, "samples", "seconds", "peak_mb"

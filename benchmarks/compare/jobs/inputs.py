@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import gzip
 import os
 from collections.abc import Callable, Iterator
@@ -23,6 +24,12 @@ def scaled(count: int, scale: float) -> int:
 
 def idx_paths(folder: str) -> list[str]:
     return [os.path.join(folder, name) for name in IDX_NAMES]
+
+
+def shard_paths(folder: str, extension: str, scale: float) -> list[str]:
+    """A share of the shards, in an even number so that two workers get half each."""
+    paths = sorted(glob.glob(os.path.join(folder, f"*.{extension}")))
+    return paths[: 2 * max(1, int(len(paths) * scale) // 2)]
 
 
 def read_idx(folder: str, count: int) -> tuple[Any, Any]:

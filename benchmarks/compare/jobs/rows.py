@@ -22,22 +22,26 @@ def table(idx: str, scale: float) -> tuple[Any, Any]:
     return images, np.arange(len(images))
 
 
-def with_feedline(idx: str, scale: float, seconds: float) -> dict[str, Any]:
+def with_feedline(
+    idx: str, scale: float, seconds: float, batch_size: int = BATCH_SIZE
+) -> dict[str, Any]:
     from feedline import Pipeline
 
     rows = Pipeline.from_tensor_slices(table(idx, scale))
-    batches = rows.shuffle(len(rows)).batch(BATCH_SIZE)
+    batches = rows.shuffle(len(rows)).batch(batch_size)
     return time_loader(lambda: batches, seconds)
 
 
-def with_numpy(idx: str, scale: float, seconds: float) -> dict[str, Any]:
+def with_numpy(
+    idx: str, scale: float, seconds: float, batch_size: int = BATCH_SIZE
+) -> dict[str, Any]:
     images, labels = table(idx, scale)
     rng = np.random.default_rng(0)
 
     def batches() -> Iterator[Any]:
         order = rng.permutation(len(labels))
-        for start in range(0, len(order), BATCH_SIZE):
-            chosen = order[start : start + BATCH_SIZE]
+        for start in range(0, len(order), batch_size):
+            chosen = order[start : start + batch_size]
             yield images.take(chosen, axis=0), labels.take(chosen)
 
     return time_loader(batches, seconds)
