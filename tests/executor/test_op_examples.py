@@ -1,9 +1,11 @@
-"""Every op example gives the same results recorded as eager, and on CUDA as on the CPU."""
+"""Every op example gives its eager results natively between guard pages, on NumPy and on CUDA."""
 
 import numpy as np
 import pytest
 
 from feedline import fluid
+from feedline.executor.native import link
+from tests.executor.native.support import GuardedTape
 from tests.executor.support import watched
 from tests.program.examples import EXAMPLES, READS_VALUES, build
 
@@ -28,7 +30,11 @@ def test_an_example_matches_its_eager_run_on_the_cpu(name, place, record_at_once
         patch.setenv("FEEDLINE_EAGER", "1")
         wanted, ways = steps(example, fluid.CPUPlace())
     assert not ways.replays
+    monkeypatch.setattr(link, "NativeTape", GuardedTape)
     found, ways = steps(example, place)
+    if isinstance(place, fluid.CPUPlace):
+        monkeypatch.setenv("FEEDLINE_CPU_BACKEND", "numpy")
+        found, wanted = found + steps(example, place)[0], 2 * wanted
     for (got, got_lod), (array, lod) in zip(found, wanted, strict=True):
         assert got_lod == lod
         scale = max(1, np.abs(array.astype(float)).max(initial=0))
