@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from feedline.executor.compiled import CompiledProgram
+from feedline.executor.datasets import RunsDatasets
 from feedline.executor.devices import open_device
 from feedline.executor.distributed import job
 from feedline.executor.places import CPUPlace, Place
@@ -13,11 +14,12 @@ from feedline.executor.plan.parallel import ParallelPlan
 from feedline.executor.plan.plan import Call, Plan, Request
 from feedline.executor.scope import Scope, global_scope
 from feedline.program.graph import Block, Operator, Program, Variable, default_main_program
+from feedline.program.unsupported import NamesWhatItLacks
 
 _SEQUENCES = (list, tuple)  # `list | tuple` would be built anew on every run
 
 
-class Executor:
+class Executor(RunsDatasets, NamesWhatItLacks):
     def __init__(self, place: Place | None = None) -> None:
         self.place = CPUPlace() if place is None else place
         self._device = open_device(self.place)

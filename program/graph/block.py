@@ -14,12 +14,13 @@ from feedline.program.graph.operator import Operator, as_arguments, by_slot
 from feedline.program.graph.variable import Parameter, Variable, refuse_unknown
 from feedline.program.ops.base import Op
 from feedline.program.ops.control.blocks import BlockOp
+from feedline.program.unsupported import NamesWhatItLacks
 
 V = TypeVar("V", bound=Variable)
 _FLAGS = "persistable", "stop_gradient", "is_data", "need_check_feed", "belong_to_optimizer"
 
 
-class Block:
+class Block(NamesWhatItLacks):
     """The first is the program's own. Each other is the body of an operator in its parent."""
 
     def __init__(self, program: Any, idx: int = 0, parent_idx: int = -1) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from feedline.program.errors import Origin
 from feedline.program.ops.base import Op, Slot, Spec
+from feedline.program.unsupported import NamesWhatItLacks
 
 Names = tuple[tuple[str, ...], ...]  # per slot; "" stands for a value that is left out
 _REDUNDANT = "str_value", "infer_flags"  # attributes that follow from the others
@@ -22,7 +23,7 @@ class Role(enum.Enum):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Operator:
+class Operator(NamesWhatItLacks):
     """Immutable, and refers to variables by name, so clones of a program can share it."""
 
     op: Op

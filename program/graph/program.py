@@ -9,9 +9,10 @@ from feedline.program.graph.operator import Operator, Role
 from feedline.program.graph.pruning import needed_operators
 from feedline.program.graph.variable import Parameter, Variable
 from feedline.program.ops.control.blocks import BlockOp
+from feedline.program.unsupported import NamesWhatItLacks
 
 
-class Program:
+class Program(NamesWhatItLacks):
     def __init__(self) -> None:
         self.blocks = [Block(self)]
         self.current_block_idx = 0  # where layers add their operators

@@ -7,13 +7,14 @@ from feedline.program.dtypes import DTypeLike, VarType, numpy_dtype, var_type
 from feedline.program.errors import user_origin
 from feedline.program.graph.arithmetic import Arithmetic
 from feedline.program.ops.base import Spec
+from feedline.program.unsupported import NamesWhatItLacks
 
 
 def grad_name(name: str) -> str:
     return f"{name}@GRAD"
 
 
-class Variable(Arithmetic):
+class Variable(Arithmetic, NamesWhatItLacks):
     """A name with a shape and a dtype. A persistable one keeps its value in a scope."""
 
     def __init__(

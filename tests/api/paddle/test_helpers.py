@@ -30,3 +30,12 @@ def test_memory_usage_counts_each_result():
     fluid.layers.relu(fluid.data("x", [None, 256]))
     low, high, unit = fluid.contrib.memory_usage(fluid.default_main_program(), 10)
     assert (low, high, unit) == (pytest.approx(10.5), pytest.approx(11), "KB")
+
+
+def test_a_missing_method_is_named_as_a_missing_name_is():
+    variable = fluid.layers.relu(fluid.data("x", [1]))
+    block = variable.block
+    for each in variable, block, block.program, block.ops[0], fluid.Executor(), fluid.LoDTensor():
+        assert not hasattr(each, "numpy")
+        with pytest.raises(NotImplementedError, match=rf"^{type(each).__name__}\.numpy is not"):
+            each.numpy()

@@ -182,3 +182,23 @@ def test_a_dataset_in_memory_shuffles_whole_samples(make):
     assert any(column(feed, "ids") != column(feed, "y") for feed in feeds(dataset))
     dataset.release_memory()
     assert dataset.get_memory_data_size() == 0
+
+
+def test_training_from_a_dataset_is_a_run_for_each_batch(make, capsys):
+    dataset = make(LINES)
+    ids, x, y = dataset.variables
+    fluid.default_startup_program().random_seed = 1
+    pooled = fluid.layers.sequence_pool(fluid.embedding(ids, [7, 2]), "sum")
+    loss = fluid.layers.mean(fluid.layers.square(fluid.layers.fc([pooled, x], 1, bias_attr="b")))
+    fluid.optimizer.SGD(0.01).minimize(loss)
+    exe, ours, by_hand = fluid.Executor(fluid.CPUPlace()), fluid.Scope(), fluid.Scope()
+    for scope in ours, by_hand:
+        exe.run(fluid.default_startup_program(), scope=scope)
+    for feed in feeds(dataset):
+        exe.run(feed=feed, scope=by_hand)
+    seen = []
+    handler = fluid.executor.FetchHandler({"b": x.block.var("b")}, period_secs=0)
+    handler.handler = seen.append
+    exe.train_from_dataset(None, dataset, ours, 0, False, [y, ids], ["Y", "I"], 2, handler)
+    assert np.array(ours.find_var("b")) == np.array(by_hand.find_var("b")) == seen[2]["b"] != 0
+    assert capsys.readouterr().out == "Y [3 4 5]\tI [3 0 4 0 5 0]\n"
