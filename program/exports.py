@@ -12,7 +12,10 @@ def export(module: str, *names: str) -> Callable[[T], T]:
     """Offer a function or class in `paddle.fluid.<module>`, under `names` or else its own."""
 
     def register(value: T) -> T:
-        EXPORTS.setdefault(module, {}).update(dict.fromkeys(names or [value.__name__], value))
+        offered = EXPORTS.setdefault(module, {})
+        for name in names or [value.__name__]:
+            if offered.setdefault(name, value).__module__ != value.__module__:
+                raise ValueError(f"{offered[name].__module__} already exports {module}.{name}")
         return value
 
     return register

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from feedline.program.exports import export
 from feedline.program.graph import Block, Variable
-from feedline.program.ops import fill
+from feedline.program.ops import fill, random
 from feedline.program.ops.base import Op
 
 
@@ -39,14 +39,14 @@ class Uniform(Initializer):
 
     def op(self, var: Variable, program_seed: int) -> Op:
         seed = self.seed or program_seed
-        return fill.UniformRandom(
+        return random.UniformRandom(
             shape=var.shape, dtype=var.dtype, min=self.low, max=self.high, seed=seed
         )
 
 
 @export("initializer", "Normal", "NormalInitializer")
 class Normal(Initializer):
-    _draw = fill.GaussianRandom
+    _draw = random.GaussianRandom
 
     def __init__(self, loc: float = 0.0, scale: float = 1.0, seed: int = 0) -> None:
         self.loc, self.scale, self.seed = float(loc), float(scale), seed
@@ -62,7 +62,7 @@ class Normal(Initializer):
 class TruncatedNormal(Normal):
     """Normal, without the draws that are over two standard deviations from the mean."""
 
-    _draw = fill.TruncatedGaussianRandom
+    _draw = random.TruncatedGaussianRandom
 
 
 @export("initializer", "Xavier", "XavierInitializer")
@@ -107,6 +107,24 @@ class NumpyArrayInitializer(Initializer):
                 f"NumpyArrayInitializer got an array of shape {list(self.value.shape)} for {var!r}."
             )
         return fill.AssignValue.of(self.value.reshape(var.shape).astype(var.numpy_dtype))
+
+
+@export("initializer", "Bilinear", "BilinearInitializer")
+class Bilinear(Initializer):
+    """Filters with which a transposed convolution enlarges an image smoothly."""
+
+    def op(self, var: Variable, program_seed: int) -> Op:
+        if len(var.shape) != 4 or var.shape[2] != var.shape[3]:
+            raise ValueError(f"Bilinear needs square filters, not {var!r}.")
+        size = var.shape[3]
+        half = math.ceil(size / 2)
+        centre = (2 * half - 1 - half % 2) / (2 * half)
+        cells = np.arange(size * size).reshape(size, size)
+        # The row keeps its fraction, as in Paddle under Python 3.
+        across, down = (1 - abs(place / half - centre) for place in (cells % size, cells / size))
+        return fill.AssignValue.of(
+            np.broadcast_to(across * down, var.shape).astype(var.numpy_dtype)
+        )
 
 
 def _fans(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -43,7 +43,6 @@ _SLOT_RANGE = re.compile(r"[A-Z]\w*\d_threshold")  # `out_threshold` for one slo
 
 # Attributes that do change results, with the values at which they do not.
 _NEUTRAL: dict[str, tuple[Any, ...]] = {
-    "adaptive": (False,),
     "allow_out_of_range": (False,),
     "append": (False,),
     "contextStride": (1,),

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from feedline.program.exports import export
 from feedline.program.graph import Variable
-from feedline.program.layers.layer import apply
+from feedline.program.layers.layer import apply, detached
 from feedline.program.ops import activations as ops
 
 
@@ -12,7 +12,7 @@ class Unary(Protocol):
     def __call__(self, x: Variable, name: str | None = None) -> Variable: ...
 
 
-def _layer(op: type[ops.Activation], module: str = "layers.ops") -> Unary:
+def unary(op: type[ops.Activation], module: str = "layers.ops") -> Unary:
     def layer(x: Variable, name: str | None = None) -> Variable:
         return apply(op(), x, name=name)
 
@@ -20,25 +20,25 @@ def _layer(op: type[ops.Activation], module: str = "layers.ops") -> Unary:
     return export(module)(layer)
 
 
-abs = _layer(ops.Abs)
-ceil = _layer(ops.Ceil)
-cos = _layer(ops.Cos)
-exp = _layer(ops.Exp)
-floor = _layer(ops.Floor)
-log = _layer(ops.Log, "layers.nn")
-logsigmoid = _layer(ops.LogSigmoid)
-reciprocal = _layer(ops.Reciprocal)
-relu = _layer(ops.Relu, "layers.nn")
-round = _layer(ops.Round)
-rsqrt = _layer(ops.Rsqrt)
-sigmoid = _layer(ops.Sigmoid)
-sign = _layer(ops.Sign, "layers.nn")
-sin = _layer(ops.Sin)
-softplus = _layer(ops.Softplus)
-softsign = _layer(ops.Softsign)
-sqrt = _layer(ops.Sqrt)
-square = _layer(ops.Square)
-tanh = _layer(ops.Tanh)
+abs = unary(ops.Abs)
+ceil = unary(ops.Ceil)
+cos = unary(ops.Cos)
+exp = unary(ops.Exp)
+floor = unary(ops.Floor)
+log = unary(ops.Log, "layers.nn")
+logsigmoid = unary(ops.LogSigmoid)
+reciprocal = unary(ops.Reciprocal)
+relu = unary(ops.Relu, "layers.nn")
+round = unary(ops.Round)
+rsqrt = unary(ops.Rsqrt)
+sigmoid = unary(ops.Sigmoid)
+sign = unary(ops.Sign, "layers.nn")
+sin = unary(ops.Sin)
+softplus = unary(ops.Softplus)
+softsign = unary(ops.Softsign)
+sqrt = unary(ops.Sqrt)
+square = unary(ops.Square)
+tanh = unary(ops.Tanh)
 
 
 @export("layers.nn")
@@ -93,7 +93,7 @@ def hard_swish(
 
 
 @export("layers.nn")
-def pow(x: Variable, factor: float = 1.0, name: str | None = None) -> Variable:
+def pow(x: Variable, factor: float | Variable = 1.0, name: str | None = None) -> Variable:
     if isinstance(factor, Variable):
-        raise NotImplementedError("pow(factor=Variable) is not supported. Use elementwise_pow.")
+        return apply(ops.Pow(), x, detached(factor), name=name)
     return apply(ops.Pow(factor=float(factor)), x, name=name)

@@ -7,6 +7,7 @@ from feedline.program.graph import Variable
 from feedline.program.initializers import Constant
 from feedline.program.layers.layer import Layer
 from feedline.program.ops.base import product
+from feedline.program.ops.bilinear import BilinearTensorProduct
 from feedline.program.ops.dropout import Dropout
 from feedline.program.ops.math import Mul, Sum
 from feedline.program.ops.norms import LayerNorm
@@ -85,3 +86,22 @@ def layer_norm(
     mean, variance, y = (layer.temporary_name() for _ in range(3))
     op = LayerNorm(epsilon=float(epsilon), begin_norm_axis=begin_norm_axis)
     return layer.activate(layer.result(op, input, gain, bias, names=[y, mean, variance]), act)
+
+
+@export("layers.nn")
+def bilinear_tensor_product(
+    x: Variable,
+    y: Variable,
+    size: int,
+    act: str | None = None,
+    name: str | None = None,
+    param_attr: AttrLike = None,
+    bias_attr: AttrLike = None,
+) -> Variable:
+    """Column k is act(x @ W[k] @ y + b[k]), for each pair of rows."""
+    layer = Layer("bilinear_tensor_product", name)
+    weight = layer.parameter(param_attr, [size, x.shape[1], y.shape[1]], x.dtype)
+    bias = (
+        None if bias_attr is False else layer.parameter(bias_attr, [1, size], x.dtype, is_bias=True)
+    )
+    return layer.activate(layer.result(BilinearTensorProduct(), x, y, weight, bias), act)

@@ -1,5 +1,6 @@
 """Layers that select parts of a tensor."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.labels import as_indices
 from feedline.program.layers.layer import Layer, apply, detached, listed
-from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
+from feedline.program.layers.sizes import SizesLike, one_size, split_sizes
 from feedline.program.ops import indexing
 
 
@@ -20,12 +21,13 @@ def slice(input: Variable, axes: Sequence[int], starts: SizesLike, ends: SizesLi
 
 @export("layers.nn")
 def strided_slice(
-    input: Variable, axes: Sequence[int], starts: SizesLike, ends: SizesLike, strides: Sequence[int]
+    input: Variable, axes: Sequence[int], starts: SizesLike, ends: SizesLike, strides: SizesLike
 ) -> Variable:
     layer = Layer("strided_slice")
-    strides = [fixed(stride, "strided_slice", "strides") for stride in listed(strides)]
-    call = slicing(layer, indexing.StridedSlice, input, axes, starts, ends, strides=strides)
-    return layer.result(*call)
+    known, tensor, tensors = split_sizes(layer, strides)
+    op, *inputs = slicing(layer, indexing.StridedSlice, input, axes, starts, ends, strides=known)
+    op.infer_flags = [flag if _known(strides, i) else -1 for i, flag in enumerate(op.infer_flags)]
+    return layer.result(op, *inputs, tensor, tensors)
 
 
 def slicing(
@@ -66,16 +68,18 @@ def pad(
 
 @export("layers.nn")
 def split(
-    input: Variable, num_or_sections: int | Sequence[int], dim: int = -1, name: str | None = None
+    input: Variable,
+    num_or_sections: int | Sequence[int | Variable],
+    dim: int | Variable = -1,
+    name: str | None = None,
 ) -> list[Variable]:
-    axis = fixed(dim, "split", "dim")
+    layer, (axis, tensor) = Layer("split", name), one_size(dim, 0)
     axis += len(input.shape) if -len(input.shape) <= axis < 0 else 0
-    sizes = [fixed(size, "split", "num_or_sections") for size in listed(num_or_sections)]
-    if isinstance(num_or_sections, Sequence):
-        op = indexing.Split(sections=sizes, axis=axis)
-    else:
-        op = indexing.Split(num=sizes[0], axis=axis)
-    return list(Layer("split", name).apply(op, input))
+    if not isinstance(num_or_sections, Sequence):
+        op = indexing.Split(num=operator.index(num_or_sections), axis=axis)
+        return list(layer.apply(op, input, tensor))
+    known, _, tensors = split_sizes(layer, num_or_sections)
+    return list(layer.apply(indexing.Split(sections=known, axis=axis), input, tensor, tensors))
 
 
 @export("layers.nn")
@@ -92,8 +96,8 @@ def gather(input: Variable, index: Variable, overwrite: bool = True) -> Variable
 
 @export("layers.nn")
 def topk(input: Variable, k: int | Variable, name: str | None = None) -> tuple[Variable, Variable]:
-    op, tensor = (indexing.TopK(), k) if isinstance(k, Variable) else (indexing.TopK(k=k), None)
-    values, indices = Layer("top_k", name).apply(op, input, tensor)
+    number, tensor = one_size(k, 1)
+    values, indices = Layer("top_k", name).apply(indexing.TopK(k=number), input, tensor)
     return detached(values), detached(indices)
 
 

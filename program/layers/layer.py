@@ -14,11 +14,11 @@ from feedline.program.graph import (
     default_startup_program,
 )
 from feedline.program.initializers import Constant, Initializer, Xavier
-from feedline.program.ops import activations, elementwise
+from feedline.program.ops import activations, curves, elementwise, gaussian, reductions  # noqa: F401
 from feedline.program.ops.base import OPS, Op
-from feedline.program.param_attr import AttrLike, to_param_attr
+from feedline.program.param_attr import AttrLike, ParamAttr, WeightNormParamAttr, to_param_attr
 
-ACTIVATIONS = {name: op for name, op in OPS.items() if op.__module__ == activations.__name__}
+ACTIVATIONS = {name: op for name, op in OPS.items() if issubclass(op, activations.Activation)}
 
 
 class Layer:
@@ -54,12 +54,15 @@ class Layer:
         dtype: DTypeLike,
         default: Initializer | None = None,
         is_bias: bool = False,
-    ) -> Parameter:
+    ) -> Variable:
         """A parameter. Of layers that share a name, the first sets its initializer and the last
         how it is trained, as in Paddle.
         """
         attr = to_param_attr(attr)
         name = attr.name or unique_name.generate(f"{self.name}.{'b' if is_bias else 'w'}")
+        if isinstance(attr, WeightNormParamAttr):
+            direction = self.parameter(attr.part(f"{name}_v"), shape, dtype, default, is_bias)
+            return self._rescaled(direction, attr.part(f"{name}_g"), attr.dim)
         home = self.block.program.global_block()
         parameter = Parameter(
             home,
@@ -69,6 +72,7 @@ class Layer:
             trainable=attr.trainable,
             learning_rate=attr.learning_rate,
             regularizer=attr.regularizer,
+            do_model_average=attr.do_model_average,
         )
         if (existing := home.vars.get(name)) is not None and existing.spec != parameter.spec:
             raise ValueError(
@@ -79,6 +83,24 @@ class Layer:
         initialize(parameter, attr.initializer or default or (Xavier() if drawn else Constant()))
         added: Parameter = home.add(parameter)
         return added
+
+    def _rescaled(self, direction: Variable, attr: ParamAttr, dim: int | None) -> Variable:
+        """`direction` at a length that is a new parameter, which starts as its own."""
+        rank = len(direction.shape)
+        axes = [axis for axis in range(rank) if dim is None or axis != dim % rank]
+
+        def length(block: Block, x: Variable, out: Variable | None = None) -> Variable:
+            layer = Layer("weight_norm", block=block)
+            squares = layer.result(activations.Square(), x)
+            total = layer.result(reductions.ReduceSum(dim=axes, keep_dim=True), squares)
+            return layer.result(activations.Sqrt(), total, out=out)
+
+        own, startup = length(self.block, direction), default_startup_program().global_block()
+        attr.initializer = Constant()
+        wanted = self.parameter(attr, own.shape, own.dtype)
+        length(startup, startup.var(direction.name), startup.var(wanted.name))
+        factor = self.result(elementwise.Divide(), wanted, own)
+        return self.result(elementwise.Multiply(), direction, factor)
 
     def add_bias(self, x: Variable, attr: AttrLike, start: int, end: int | None = None) -> Variable:
         """Add a bias that spans axes `start` to `end`, unless `attr` is False."""

@@ -6,7 +6,7 @@ from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, detached
-from feedline.program.layers.sizes import fixed
+from feedline.program.layers.sizes import one_size
 from feedline.program.ops import lookup
 from feedline.program.param_attr import AttrLike
 
@@ -39,17 +39,22 @@ embedding_v2 = export("input")(_embedding(lookup.LookupTableV2))
 
 
 @export("layers.nn")
-def one_hot(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
+def one_hot(input: Variable, depth: int | Variable, allow_out_of_range: bool = False) -> Variable:
     """For ids of shape [..., 1], a float32 tensor of shape [..., depth]."""
     return _one_hot(lookup.OneHot, input, depth, allow_out_of_range)
 
 
 @export("input", "one_hot")
-def one_hot_v2(input: Variable, depth: int, allow_out_of_range: bool = False) -> Variable:
+def one_hot_v2(
+    input: Variable, depth: int | Variable, allow_out_of_range: bool = False
+) -> Variable:
     """A float32 tensor with one more axis, of size `depth`."""
     return _one_hot(lookup.OneHotV2, input, depth, allow_out_of_range)
 
 
-def _one_hot(kind: type[lookup.OneHot], ids: Variable, depth: int, lenient: bool) -> Variable:
-    op = kind(depth=fixed(depth, "one_hot", "depth"), allow_out_of_range=bool(lenient))
-    return detached(apply(op, ids))
+def _one_hot(
+    kind: type[lookup.OneHot], ids: Variable, depth: int | Variable, lenient: bool
+) -> Variable:
+    number, tensor = one_size(depth, -1)
+    op = kind(depth=number, allow_out_of_range=bool(lenient))
+    return detached(apply(op, ids, tensor))

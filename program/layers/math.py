@@ -7,7 +7,7 @@ from feedline.program.dtypes import DTypeLike, var_type
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, listed
-from feedline.program.ops import clipping, elementwise, math, norms, reductions
+from feedline.program.ops import clipping, elementwise, math, norms, ordering, reductions
 
 Axes = int | Sequence[int] | None
 
@@ -51,7 +51,7 @@ class Reduction(Protocol):
     ) -> Variable: ...
 
 
-def _reduction(op: type[reductions.Reduce]) -> Reduction:
+def _reduction(op: type[reductions.Reduce | reductions.ReduceAny]) -> Reduction:
     def layer(
         input: Variable, dim: Axes = None, keep_dim: bool = False, name: str | None = None
     ) -> Variable:
@@ -69,6 +69,33 @@ reduce_mean = _reduction(reductions.ReduceMean)
 reduce_max = _reduction(reductions.ReduceMax)
 reduce_min = _reduction(reductions.ReduceMin)
 reduce_prod = _reduction(reductions.ReduceProd)
+reduce_all = _reduction(reductions.ReduceAll)
+reduce_any = _reduction(reductions.ReduceAny)
+
+
+@export("layers.tensor")
+def isfinite(x: Variable) -> Variable:
+    """Whether all elements are."""
+    return apply(reductions.IsFinite(), x)
+
+
+@export("layers.tensor")
+def has_inf(x: Variable) -> Variable:
+    return apply(reductions.HasInf(), x)
+
+
+@export("layers.tensor")
+def has_nan(x: Variable) -> Variable:
+    return apply(reductions.HasNan(), x)
+
+
+@export("layers.ops")
+def cumsum(
+    x: Variable, axis: int | None = None, exclusive: bool | None = None, reverse: bool | None = None
+) -> Variable:
+    """By default along the last axis."""
+    axis = -1 if axis is None else axis
+    return apply(ordering.CumSum(axis=axis, exclusive=bool(exclusive), reverse=bool(reverse)), x)
 
 
 @export("layers.nn")

@@ -49,3 +49,9 @@ def auc(
     recent, *recent_state = area(slide_steps, recent_name)
     overall, *overall_state = area(0, overall_name)
     return overall, recent, recent_state + overall_state
+
+
+@export("layers.nn")
+def mean_iou(input: Variable, label: Variable, num_classes: int) -> tuple[Variable, ...]:
+    """The mean intersection over union, and each class's counts of wrong and of right elements."""
+    return tuple(Layer("mean_iou").apply(metrics.MeanIou(num_classes=num_classes), input, label))

@@ -5,12 +5,13 @@ from typing import Any
 
 from feedline.program.exports import export
 from feedline.program.graph import Variable
-from feedline.program.layers.activations import sigmoid
-from feedline.program.layers.dense import dropout
+from feedline.program.layers.activations import sigmoid, softmax
+from feedline.program.layers.dense import dropout, fc
 from feedline.program.layers.image import batch_norm, conv2d, pool2d
 from feedline.program.layers.indexing import split
-from feedline.program.layers.math import elementwise_mul
+from feedline.program.layers.math import elementwise_mul, matmul
 from feedline.program.layers.sequence.lod import sequence_conv, sequence_pool
+from feedline.program.layers.shapes import reshape, transpose
 from feedline.program.param_attr import AttrLike
 
 Pair = int | Sequence[int]
@@ -98,3 +99,30 @@ def glu(input: Variable, dim: int = -1) -> Variable:
     """One half of the input, gated by the sigmoid of the other."""
     values, gates = split(input, 2, dim)
     return elementwise_mul(values, sigmoid(gates))
+
+
+@export("nets")
+def scaled_dot_product_attention(
+    queries: Variable,
+    keys: Variable,
+    values: Variable,
+    num_heads: int = 1,
+    dropout_rate: float = 0.0,
+) -> Variable:
+    """Of inputs [batch, steps, width]. With several heads, each first goes through an `fc`."""
+    inputs = queries, keys, values
+    if any(len(x.shape) != 3 or x.shape[2] % num_heads for x in inputs):
+        raise ValueError(
+            f"Attention needs [batch, steps, a multiple of {num_heads}], not {inputs}."
+        )
+
+    def heads(x: Variable) -> Variable:
+        projected = x if num_heads == 1 else fc(x, x.shape[2], 2)
+        return transpose(
+            reshape(projected, [0, 0, num_heads, x.shape[2] // num_heads]), [0, 2, 1, 3]
+        )
+
+    q, k, v = map(heads, inputs)
+    weights = softmax(matmul(q, k, transpose_y=True, alpha=k.shape[3] ** -0.5))
+    mixed = matmul(dropout(weights, dropout_rate) if dropout_rate else weights, v)
+    return reshape(transpose(mixed, [0, 2, 1, 3]), [0, 0, values.shape[2]])

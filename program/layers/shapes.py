@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, listed
-from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
+from feedline.program.layers.sizes import SizesLike, one_size, split_sizes
 from feedline.program.ops import shapes
 
 
@@ -37,9 +37,12 @@ def squeeze(input: Variable, axes: Sequence[int], name: str | None = None) -> Va
 
 
 @export("layers.nn")
-def unsqueeze(input: Variable, axes: int | Sequence[int], name: str | None = None) -> Variable:
-    axes = [fixed(axis, "unsqueeze", "axes") for axis in listed(axes)]
-    return apply(shapes.Unsqueeze(axes=axes), input, name=name)
+def unsqueeze(input: Variable, axes: int | SizesLike, name: str | None = None) -> Variable:
+    layer = Layer("unsqueeze2", name)
+    known, tensor, tensors = split_sizes(
+        layer, axes if isinstance(axes, Variable) else listed(axes)
+    )
+    return layer.result(shapes.Unsqueeze(axes=[] if tensors else known), input, tensor, tensors)
 
 
 @export("layers.nn")
@@ -60,9 +63,17 @@ def expand(x: Variable, expand_times: SizesLike, name: str | None = None) -> Var
     return layer.result(shapes.Expand(expand_times=known), x, tensor, tensors)
 
 
+@export("layers.nn")
+def expand_as(x: Variable, target_tensor: Variable, name: str | None = None) -> Variable:
+    return apply(shapes.ExpandAs(), x, target_tensor, name=name)
+
+
 @export("layers.tensor")
-def concat(input: Sequence[Variable], axis: int = 0, name: str | None = None) -> Variable:
-    return apply(shapes.Concat(axis=fixed(axis, "concat", "axis")), listed(input), name=name)
+def concat(
+    input: Sequence[Variable], axis: int | Variable = 0, name: str | None = None
+) -> Variable:
+    number, tensor = one_size(axis, 0)
+    return apply(shapes.Concat(axis=number), listed(input), tensor, name=name)
 
 
 @export("layers.nn")

@@ -33,3 +33,8 @@ def fixed(value: Any, layer: str, argument: str) -> int:
             f"{layer}({argument}=...) is not supported with a Variable. Pass an integer."
         )
     return operator.index(value)
+
+
+def one_size(size: int | Variable, unused: int) -> tuple[int, Variable | None]:
+    """One size or axis, as an attribute and a tensor. With a tensor the attribute is `unused`."""
+    return (unused, detached(size)) if isinstance(size, Variable) else (operator.index(size), None)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.program import unique_name
-from feedline.program.dtypes import DTypeLike, var_type
+from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
-from feedline.program.graph import Parameter, Variable, default_main_program
+from feedline.program.graph import Variable, default_main_program
 from feedline.program.initializers import Initializer
-from feedline.program.layers.layer import Layer, apply, detached, listed, state
-from feedline.program.layers.sizes import SizesLike, fixed, split_sizes
+from feedline.program.layers.layer import Layer, apply, detached, state
+from feedline.program.layers.sizes import SizesLike, split_sizes
 from feedline.program.ops import fill, math
 from feedline.program.param_attr import AttrLike, ParamAttr
 
@@ -25,7 +25,7 @@ def create_parameter(
     attr: AttrLike = None,
     is_bias: bool = False,
     default_initializer: Initializer | None = None,
-) -> Parameter:
+) -> Variable:
     attr = ParamAttr(name) if attr is None else attr
     layer = Layer("create_parameter", name)
     return layer.parameter(attr, shape, dtype, default_initializer, is_bias)
@@ -113,35 +113,6 @@ def zeros_like(x: Variable, out: Variable | None = None) -> Variable:
 @export("layers.tensor")
 def ones_like(x: Variable, out: Variable | None = None) -> Variable:
     return Layer("ones_like").result(fill.FillLike(value=1.0), x, out=out)
-
-
-@export("layers.nn")
-def uniform_random(
-    shape: Sequence[int],
-    dtype: DTypeLike = "float32",
-    min: float = -1.0,
-    max: float = 1.0,
-    seed: int = 0,
-) -> Variable:
-    return _random(fill.UniformRandom, shape, dtype, seed, min=float(min), max=float(max))
-
-
-@export("layers.nn")
-def gaussian_random(
-    shape: Sequence[int],
-    mean: float = 0.0,
-    std: float = 1.0,
-    seed: int = 0,
-    dtype: DTypeLike = "float32",
-) -> Variable:
-    return _random(fill.GaussianRandom, shape, dtype, seed, mean=float(mean), std=float(std))
-
-
-def _random(
-    kind: type[fill.Random], shape: Sequence[int], dtype: DTypeLike, seed: int, **spread: float
-) -> Variable:
-    sizes = [fixed(size, kind.type, "shape") for size in listed(shape)]
-    return apply(kind(shape=sizes, dtype=var_type(dtype), seed=seed, **spread))
 
 
 @export("layers.control_flow")

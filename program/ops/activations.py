@@ -8,7 +8,7 @@ from feedline.program.ops.base import Array, Context, Op, Spec, normal_axis, req
 class Activation(Op):
     takes_integers: ClassVar[bool] = False
 
-    def infer(self, x: Spec) -> Spec:
+    def infer(self, x: Spec, *_: Spec | None) -> Spec:
         if not self.takes_integers:
             require_floats(x)
         return x
@@ -17,7 +17,7 @@ class Activation(Op):
 class Softmax(Activation, type="softmax"):
     axis: int = -1
 
-    def infer(self, x: Spec) -> Spec:
+    def infer(self, x: Spec, *_: Spec | None) -> Spec:
         normal_axis(self.axis, len(x.shape))
         return super().infer(x)
 
@@ -31,11 +31,11 @@ class Softmax(Activation, type="softmax"):
         return y * (dy - (dy * y).sum(self.axis, keepdims=True))
 
 
-def _sigmoid(ctx: Context, x: Array) -> Array:
+def sigmoid(ctx: Context, x: Array) -> Array:
     return 1 / (1 + ctx.xp.exp(-x))
 
 
-def _softplus(ctx: Context, x: Array) -> Array:
+def softplus(ctx: Context, x: Array) -> Array:
     return ctx.xp.maximum(x, 0) + ctx.xp.log1p(ctx.xp.exp(-ctx.xp.abs(x)))
 
 
@@ -97,7 +97,7 @@ class Tanh(Activation, type="tanh"):
 
 class Sigmoid(Activation, type="sigmoid"):
     def compute(self, ctx: Context, x: Array) -> Array:
-        return _sigmoid(ctx, x)
+        return sigmoid(ctx, x)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
         return dy * y * (1 - y)
@@ -116,10 +116,10 @@ class HardSigmoid(Activation, type="hard_sigmoid"):
 
 class LogSigmoid(Activation, type="logsigmoid"):
     def compute(self, ctx: Context, x: Array) -> Array:
-        return -_softplus(ctx, -x)
+        return -softplus(ctx, -x)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
-        return dy * _sigmoid(ctx, -x)
+        return dy * sigmoid(ctx, -x)
 
 
 class Softplus(Activation, type="softplus"):
@@ -127,10 +127,10 @@ class Softplus(Activation, type="softplus"):
     neutral_attrs: ClassVar = {"beta": (1.0,), "threshold": (20.0,)}
 
     def compute(self, ctx: Context, x: Array) -> Array:
-        return _softplus(ctx, x)
+        return softplus(ctx, x)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
-        return dy * _sigmoid(ctx, x)
+        return dy * sigmoid(ctx, x)
 
 
 class Softsign(Activation, type="softsign"):
@@ -145,7 +145,7 @@ class Swish(Activation, type="swish"):
     beta: float = 1.0
 
     def compute(self, ctx: Context, x: Array) -> Array:
-        ctx.saved = _sigmoid(ctx, x * self.beta)
+        ctx.saved = sigmoid(ctx, x * self.beta)
         return x * ctx.saved
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
@@ -216,15 +216,16 @@ class Square(Activation, type="square"):
         return dy * 2 * x
 
 
-class Pow(Activation, type="pow"):
+class Pow(Activation, type="pow", inputs="X FactorTensor?"):
     factor: float = 1.0
     takes_integers: ClassVar[bool] = True
 
-    def compute(self, ctx: Context, x: Array) -> Array:
-        return (x**self.factor).astype(x.dtype, copy=False)
+    def compute(self, ctx: Context, x: Array, tensor: Array = None) -> Array:
+        ctx.saved = self.factor if tensor is None else tensor.astype(x.dtype, copy=False)
+        return (x**ctx.saved).astype(x.dtype, copy=False)
 
-    def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
-        return dy * self.factor * x ** (self.factor - 1)
+    def grad(self, ctx: Context, dy: Array, y: Array, x: Array, *_: Array) -> Array:
+        return dy * ctx.saved * x ** (ctx.saved - 1)
 
 
 class Abs(Activation, type="abs"):

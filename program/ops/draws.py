@@ -1,17 +1,14 @@
-"""The numbers that Paddle's CPU kernels draw for a seed, so seeded scripts keep their results."""
+"""Random numbers. For a seed they are Paddle's, so seeded scripts keep their results."""
 
-from typing import Any, Protocol
+import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline.program.ops.base import Array, Context, Shape
+
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1
-
-
-class Draws(Protocol):
-    def random(self, count: int, /) -> NDArray[Any]: ...
-
-    def standard_normal(self, count: int, /) -> NDArray[Any]: ...
 
 
 class SeededDraws:
@@ -43,3 +40,19 @@ class SeededDraws:
                 radii = radii[inside, None]
                 return np.ravel(points[inside, ::-1] * np.sqrt(-2 * np.log(radii) / radii))[:count]
             tries *= 2
+
+
+def uniform(ctx: Context, shape: Shape, seed: int) -> Array:
+    """From [0, 1). With a seed they are the same on every run, as in Paddle."""
+    return _seeded(ctx, shape, SeededDraws(seed).random) if seed else ctx.machine.uniform(shape)
+
+
+def normal(ctx: Context, shape: Shape, seed: int) -> Array:
+    if seed:
+        return _seeded(ctx, shape, SeededDraws(seed).standard_normal)
+    radius = ctx.xp.sqrt(-2 * ctx.xp.log1p(-ctx.machine.uniform(shape)))
+    return radius * ctx.xp.cos(ctx.machine.uniform(shape) * math.tau)
+
+
+def _seeded(ctx: Context, shape: Shape, draw: Any) -> Array:
+    return ctx.machine.constant(ctx.machine.derive(draw, math.prod(shape))).reshape(shape)

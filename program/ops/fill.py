@@ -1,19 +1,17 @@
-"""Ops that make values from nothing: constants and random draws."""
+"""Ops that make constants."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feedline.program.dtypes import DTypeLike, VarType, numpy_dtype, var_type
 from feedline.program.ops.base import Array, Context, Int64, Op, Shape, Spec, normal_axis
-from feedline.program.ops.draws import Draws, SeededDraws
 from feedline.program.ops.sizes import actual_sizes, known_sizes
 
 
-def _require_known(shape: Sequence[int]) -> None:
+def require_known(shape: Sequence[int]) -> None:
     if any(size < 0 for size in shape):
         raise ValueError(f"every size must be known, but the shape is {list(shape)}")
 
@@ -23,7 +21,7 @@ class Source(Op, inputs=""):
     dtype: int = VarType.FP32
 
     def infer(self) -> Spec:
-        _require_known(self.shape)
+        require_known(self.shape)
         return Spec(tuple(self.shape), numpy_dtype(self.dtype))
 
 
@@ -53,7 +51,7 @@ class FillConstant(
 
     def infer(self, tensor: Spec | None, tensors: Sequence[Spec], value: Spec | None) -> Spec:
         if tensor is None and not tensors:
-            _require_known(self.shape)
+            require_known(self.shape)
         return Spec(tuple(known_sizes(self.shape, tensor)), numpy_dtype(self.dtype))
 
     def compute(self, ctx: Context, tensor: Array, tensors: Sequence[Array], value: Array) -> Array:
@@ -88,10 +86,13 @@ class ZerosLike(Op, type="fill_zeros_like"):
 
 class FillLike(Op, type="fill_any_like"):
     value: float = 0.0
-    neutral_attrs: ClassVar = {"dtype": (-1,)}
+    dtype: int = -1  # the input's
+
+    def infer(self, x: Spec) -> Spec:
+        return x if self.dtype == -1 else x._replace(dtype=numpy_dtype(self.dtype))
 
     def compute(self, ctx: Context, x: Array) -> Array:
-        return ctx.xp.full(x.shape, self.value, x.dtype)
+        return ctx.xp.full(x.shape, self.value, self.infer(Spec(x.shape, x.dtype)).dtype)
 
 
 class AssignValue(Source, type="assign_value"):
@@ -111,45 +112,3 @@ class AssignValue(Source, type="assign_value"):
             self.fp32_values, self.int32_values, self.int64_values, self.bool_values, key=len
         )
         return ctx.machine.constant(np.array(values, numpy_dtype(self.dtype)).reshape(self.shape))
-
-
-class Random(Source):
-    """Drawn on the host, so one seed gives the same weights on every place, and Paddle's."""
-
-    seed: int = 0
-
-    def compute(self, ctx: Context) -> Array:
-        source = SeededDraws(self.seed) if self.seed else ctx.machine.generator(0)
-        values = self.draw(source, math.prod(self.shape)).reshape(self.shape)
-        return ctx.machine.constant(values.astype(numpy_dtype(self.dtype), copy=False))
-
-    def draw(self, source: Draws, count: int) -> Array:
-        raise NotImplementedError
-
-
-class UniformRandom(Random, type="uniform_random"):
-    shape: Sequence[Int64] = ()
-    min: float = -1.0
-    max: float = 1.0
-
-    def draw(self, source: Draws, count: int) -> Array:
-        return source.random(count) * (self.max - self.min) + self.min
-
-
-class GaussianRandom(Random, type="gaussian_random"):
-    shape: Sequence[Int64] = ()
-    mean: float = 0.0
-    std: float = 1.0
-
-    def draw(self, source: Draws, count: int) -> Array:
-        return source.standard_normal(count) * self.std + self.mean
-
-
-class TruncatedGaussianRandom(GaussianRandom, type="truncated_gaussian_random"):
-    shape: Sequence[int] = ()
-
-    def draw(self, source: Draws, count: int) -> Array:
-        # Inverts the distribution function between -2 and 2, through a table of it.
-        points = np.linspace(-2, 2, 4097)
-        shares = [(math.erf(x / 2**0.5) / math.erf(2**0.5) + 1) / 2 for x in points.tolist()]
-        return np.interp(source.random(count), shares, points) * self.std + self.mean

@@ -16,11 +16,17 @@ from feedline.program.ops.base import (
     normal_axis,
     require_integers,
 )
+from feedline.program.ops.scatter import last_writers
 from feedline.program.ops.shapes import along, pieces
-from feedline.program.ops.sizes import actual_sizes
+from feedline.program.ops.sizes import actual_axes, actual_sizes
 from feedline.program.ops.sparse import sum_rows
 
 _INT64 = np.dtype("int64")
+
+
+def _span(start: int, end: int, step: int) -> slice:
+    """As in Python, except that going backwards to -1 reaches the first element."""
+    return slice(start, None if step < 0 and end == -1 else end, step)
 
 
 class Slice(
@@ -44,7 +50,7 @@ class Slice(
         flags = self.infer_flags or [1] * len(self.axes)
         for axis, flag, *span in zip(self.axes, flags, starts, ends, self.steps(), strict=True):
             size = shape[normal_axis(axis, len(shape))]
-            shape[axis] = -1 if -1 in (size, flag) else len(range(size)[slice(*span)])
+            shape[axis] = -1 if -1 in (size, flag) else len(range(size)[_span(*span)])
             if shape[axis] == 0 < size:
                 raise ValueError(
                     f"{span[0]}:{span[1]} leaves nothing of axis {axis} of size {size}"
@@ -56,11 +62,12 @@ class Slice(
 
     def compute(self, ctx: Context, x: Array, *bounds: Any) -> Array:
         starts = actual_sizes(ctx, self.starts, *bounds[:2])
-        ends = actual_sizes(ctx, self.ends, *bounds[2:])
+        ends = actual_sizes(ctx, self.ends, *bounds[2:4])
+        steps = actual_axes(ctx, self.steps(), *bounds[4:] or [None])
         index = [slice(None)] * x.ndim
-        for axis, start, end, step in zip(self.axes, starts, ends, self.steps(), strict=True):
+        for axis, start, end, step in zip(self.axes, starts, ends, steps, strict=True):
             last = axis in self.decrease_axis and (start, end) == (-1, 0)
-            index[axis] = slice(start, None if last else end, step)
+            index[axis] = slice(start, None) if last else _span(start, end, step)
         part = x[tuple(index)]
         ctx.saved = tuple(index), part.shape
         return part.reshape(self._decreased(part.shape))
@@ -72,11 +79,18 @@ class Slice(
         return dx
 
 
-class StridedSlice(Slice, type="strided_slice"):
+class StridedSlice(
+    Slice,
+    type="strided_slice",
+    inputs="""
+        Input StartsTensor? StartsTensorList*? EndsTensor? EndsTensorList*? StridesTensor?
+        StridesTensorList*?
+    """,
+):
     strides: Sequence[int] = ()
 
     def steps(self) -> Sequence[int]:
-        return self.strides
+        return self.strides or [1] * len(self.axes)
 
 
 class Reverse(Op, type="reverse"):
@@ -124,37 +138,41 @@ def _or_zeros(ctx: Context, dys: list[Array], ys: list[Array]) -> list[Array]:
     return [ctx.xp.zeros_like(y) if dy is None else dy for dy, y in zip(dys, ys, strict=True)]
 
 
-class Split(Op, type="split", outputs="Out*"):
+class Split(Op, type="split", inputs="X AxisTensor? SectionsTensorList*?", outputs="Out*"):
     """Into `num` equal parts, or into `sections`, one of which may be -1."""
 
     num: int = 0
     sections: Sequence[int] = ()
     axis: int = 0
 
-    def _sizes(self, total: int) -> list[int]:
+    def _sizes(self, total: int, sections: Sequence[int]) -> list[int]:
         if total == -1:
-            return list(self.sections) or [-1] * self.num
-        rest = total - sum(size for size in self.sections if size != -1)
-        sizes = [rest if n == -1 else n for n in self.sections] or [total // self.num] * self.num
-        if sum(sizes) != total or min(sizes) < 0:
-            wanted = list(self.sections) or f"{self.num} equal parts"
+            return list(sections) or [-1] * self.num
+        rest = total - sum(size for size in sections if size != -1)
+        sizes = [rest if n == -1 else n for n in sections] or [total // self.num] * self.num
+        if sum(sizes) != total or any(size < 0 for size in sizes):
+            wanted = list(sections) or f"{self.num} equal parts"
             raise ValueError(f"cannot split an axis of size {total} into {wanted}")
         return sizes
 
-    def infer(self, x: Spec) -> list[Spec]:
+    def infer(self, x: Spec, tensor: Spec | None, tensors: Sequence[Spec]) -> list[Spec]:
         if self.num < 1 and not self.sections:
             raise ValueError("there must be at least one part")
+        if tensor:
+            return [Spec((-1,) * len(x.shape), x.dtype)] * (self.num or len(self.sections))
         axis = normal_axis(self.axis, len(x.shape))
         return [
             Spec((*x.shape[:axis], n, *x.shape[axis + 1 :]), x.dtype, x.lod_level if axis else 0)
-            for n in self._sizes(x.shape[axis])
+            for n in self._sizes(-1 if tensors else x.shape[axis], self.sections)
         ]
 
-    def compute(self, ctx: Context, x: Array) -> list[Array]:
-        return pieces(x, self._sizes(x.shape[self.axis]), self.axis)
+    def compute(self, ctx: Context, x: Array, tensor: Array, tensors: list[Array]) -> list[Array]:
+        ctx.saved = axis = normal_axis(actual_axes(ctx, [self.axis], tensor)[0], x.ndim)
+        sections = actual_sizes(ctx, self.sections, None, tensors)
+        return pieces(x, self._sizes(x.shape[axis], sections), axis)
 
-    def grad(self, ctx: Context, dys: list[Array], ys: list[Array], x: Array) -> Array:
-        return ctx.xp.concatenate(_or_zeros(ctx, dys, ys), self.axis)
+    def grad(self, ctx: Context, dys: list[Array], ys: list[Array], *_: Any) -> Array:
+        return ctx.xp.concatenate(_or_zeros(ctx, dys, ys), ctx.saved)
 
 
 def _without(shape: Shape, axis: int) -> Shape:
@@ -196,10 +214,8 @@ class Gather(Op, type="gather", inputs="X Index"):
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, index: Array) -> Array:
         xp, rows = ctx.xp, index.reshape(-1)
         if self.overwrite:
-            turns = xp.arange(rows.size, dtype="int32")
-            last = xp.zeros(x.shape[0], "int32")
-            xp.maximum.at(last, rows, turns)
-            dy = dy * (last.take(rows) == turns).reshape(-1, *[1] * (x.ndim - 1))
+            is_last = last_writers(xp, x.shape[0], rows).take(rows) == xp.arange(rows.size)
+            dy = dy * is_last.reshape(-1, *[1] * (x.ndim - 1))
         return sum_rows(xp, x.shape[0], rows, dy)
 
     def index_range(self, x: Spec, index: Spec) -> IndexRange:

@@ -15,6 +15,7 @@ from feedline.program.ops.base import (
     require_floats,
     require_integers,
 )
+from feedline.program.ops.sizes import actual_sizes
 from feedline.program.ops.sparse import SparseRows
 
 
@@ -71,23 +72,27 @@ class LookupTableV2(LookupTable, type="lookup_table_v2"):
     replaces_axis: ClassVar[bool] = False
 
 
-class OneHot(IdsOp, type="one_hot"):
+class OneHot(IdsOp, type="one_hot", inputs="X depth_tensor?"):
     depth: int = 1
     allow_out_of_range: bool = False
     neutral_attrs: ClassVar = {"dtype": (5,)}
 
-    def infer(self, ids: Spec) -> Spec:
+    def infer(self, ids: Spec, tensor: Spec | None) -> Spec:
         require_integers(ids, "ids")
-        if self.depth < 1:
+        if self.depth < 1 and not tensor:
             raise ValueError(f"depth must be positive, not {self.depth}")
-        return Spec(self.shape_for(ids.shape, self.depth), np.dtype("float32"), ids.lod_level)
+        shape = self.shape_for(ids.shape, -1 if tensor else self.depth)
+        return Spec(shape, np.dtype("float32"), ids.lod_level)
 
-    def compute(self, ctx: Context, ids: Array) -> Array:
-        hot = ids.reshape(-1, 1) == ctx.machine.constant(np.arange(self.depth))
-        return hot.astype("float32").reshape(self.shape_for(ids.shape, self.depth))
+    def compute(self, ctx: Context, ids: Array, tensor: Array) -> Array:
+        (depth,) = actual_sizes(ctx, [self.depth], tensor)
+        classes, column = ctx.xp.arange(depth), ids.reshape(-1, 1)
+        if tensor is not None and not self.allow_out_of_range:
+            column = classes.take(ctx.xp.where(column < 0, depth, column))  # fails for a bad id
+        return (column == classes).astype("float32").reshape(self.shape_for(ids.shape, depth))
 
-    def index_range(self, ids: Spec) -> IndexRange | None:
-        return None if self.allow_out_of_range else IndexRange(0, self.depth)
+    def index_range(self, ids: Spec, tensor: Spec | None) -> IndexRange | None:
+        return None if self.allow_out_of_range or tensor else IndexRange(0, self.depth)
 
 
 class OneHotV2(OneHot, type="one_hot_v2"):

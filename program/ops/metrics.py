@@ -7,12 +7,14 @@ import numpy as np
 from feedline.program.ops.base import (
     Array,
     Context,
+    IndexRange,
     Op,
     Spec,
     agree,
     require_floats,
     require_integers,
 )
+from feedline.program.ops.sparse import sum_rows
 
 
 def _check_labels(predictions: Spec, label: Spec) -> None:
@@ -93,3 +95,31 @@ class Auc(
         total[...] = ring.sum(0)
         steps += 1
         return total
+
+
+class MeanIou(
+    Op, type="mean_iou", inputs="Predictions Labels", outputs="OutMeanIou OutWrong OutCorrect"
+):
+    """Intersection over union, averaged over the classes that occur, and its counts by class."""
+
+    num_classes: int = 1
+
+    def infer(self, predictions: Spec, labels: Spec) -> tuple[Spec, Spec, Spec]:
+        require_integers(predictions, "predictions")
+        require_integers(labels, "labels")
+        counts = Spec((self.num_classes,), np.dtype("int32"))
+        return Spec((1,), np.dtype("float32")), counts, counts
+
+    def compute(self, ctx: Context, predictions: Array, labels: Array) -> Array:
+        xp, predictions, labels = ctx.xp, predictions.reshape(-1), labels.reshape(-1)
+        right = (predictions == labels).astype("int32")
+        correct = sum_rows(xp, self.num_classes, labels, right)
+        wrong = sum(
+            sum_rows(xp, self.num_classes, each, 1 - right) for each in (predictions, labels)
+        )
+        union = wrong + correct
+        mean = (correct / xp.maximum(union, 1)).sum(keepdims=True) / (union > 0).sum(keepdims=True)
+        return mean.astype("float32"), wrong, correct
+
+    def index_range(self, predictions: Spec, labels: Spec) -> IndexRange:
+        return IndexRange(1, self.num_classes)

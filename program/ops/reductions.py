@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
 
 from feedline.program.ops.base import Array, Context, Op, Shape, Spec, normal_axis
 
@@ -77,3 +80,53 @@ class ReduceProd(Reduce, type="reduce_prod"):
 
     def spread(self, dy: Array, y: Array, x: Array) -> Array:
         return dy * y / x
+
+
+class ReduceAny(Op, type="reduce_any"):
+    dim: Sequence[int] = (0,)
+    keep_dim: bool = False
+    reduce_all: bool = False
+    extreme: ClassVar[type[Reduce]] = ReduceMax
+
+    def infer(self, x: Spec) -> Spec:
+        if x.dtype != bool:
+            raise ValueError(f"the input is {x.dtype}. Convert it with layers.cast(x, 'bool').")
+        return self.extreme(**self.attrs).infer(x)
+
+    def compute(self, ctx: Context, x: Array) -> Array:
+        return self.extreme(**self.attrs).compute(ctx, x.astype("int32")) > 0
+
+
+class ReduceAll(ReduceAny, type="reduce_all"):
+    extreme = ReduceMin
+
+
+class Finding(Op):
+    """Whether any element is of some kind. Subclasses give `find`."""
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec((1,), np.dtype(bool))
+
+    def compute(self, ctx: Context, x: Array) -> Array:
+        return self.find(ctx, x).sum(keepdims=True).reshape(1) > 0
+
+    def find(self, ctx: Context, x: Array) -> Array:
+        raise NotImplementedError
+
+
+class HasNan(Finding, type="isnan"):
+    def find(self, ctx: Context, x: Array) -> Array:
+        return x != x
+
+
+class HasInf(Finding, type="isinf"):
+    def find(self, ctx: Context, x: Array) -> Array:
+        return ctx.xp.abs(x) == math.inf
+
+
+class IsFinite(Finding, type="isfinite"):
+    def find(self, ctx: Context, x: Array) -> Array:
+        return x - x != 0
+
+    def compute(self, ctx: Context, x: Array) -> Array:
+        return ctx.xp.logical_not(super().compute(ctx, x))

@@ -20,7 +20,7 @@ from feedline.program.ops.base import (
     product,
 )
 from feedline.program.ops.math import same_dtype
-from feedline.program.ops.sizes import actual_sizes, known_sizes
+from feedline.program.ops.sizes import actual_axes, actual_sizes, known_sizes
 from feedline.program.ops.values import Known
 
 
@@ -118,15 +118,29 @@ class Squeeze(View, type="squeeze2"):
         return [size for axis, size in enumerate(shape) if axis not in dropped]
 
 
-class Unsqueeze(View, type="unsqueeze2"):
+class Unsqueeze(View, type="unsqueeze2", inputs="X AxesTensor? AxesTensorList*?"):
     axes: Sequence[int] = ()
     former_type = "unsqueeze"
 
-    def shape_for(self, shape: Shape) -> Sequence[int]:
-        sizes = list(shape)
-        for axis in self.axes:
-            sizes.insert(normal_axis(axis, len(sizes) + 1), 1)
-        return sizes
+    def infer(
+        self, x: Spec, tensor: Spec | None = None, tensors: Sequence[Spec] = ()
+    ) -> tuple[Spec, Spec]:
+        if tensor is None and not tensors:
+            return reshaped(x, _with_ones(x.shape, self.axes)), shape_record(x)
+        rank = len(x.shape) + (len(tensors) or len(known_sizes((), tensor)))
+        return Spec((-1,) * rank, x.dtype), shape_record(x)
+
+    def compute(
+        self, ctx: Context, x: Array, tensor: Array = None, tensors: Sequence[Array] = ()
+    ) -> Array:
+        return x.reshape(_with_ones(x.shape, actual_axes(ctx, self.axes, tensor, tensors)))
+
+
+def _with_ones(shape: Shape, axes: Sequence[int]) -> Shape:
+    sizes = list(shape)
+    for axis in axes:
+        sizes.insert(normal_axis(axis, len(sizes) + 1), 1)
+    return tuple(sizes)
 
 
 class Transpose(Op, type="transpose2", outputs="Out XShape"):
@@ -170,15 +184,40 @@ class Expand(Op, type="expand", inputs="X ExpandTimes? expand_times_tensor*?"):
         return reshaped(x, [product(pair) for pair in zip(times, x.shape, strict=True)])
 
     def compute(self, ctx: Context, x: Array, tensor: Array, tensors: Sequence[Array]) -> Array:
-        pairs = list(
-            zip(actual_sizes(ctx, self.expand_times, tensor, tensors), x.shape, strict=True)
-        )
-        ctx.saved = tiled = sum(pairs, ())
-        single = x.reshape(sum(((1, size) for size in x.shape), ()))
-        return ctx.xp.broadcast_to(single, tiled).reshape(tuple(map(math.prod, pairs)))
+        return _tiled(ctx, x, actual_sizes(ctx, self.expand_times, tensor, tensors))
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, *sizes: Array) -> Array:
-        return dy.reshape(ctx.saved).sum(tuple(range(0, 2 * x.ndim, 2)))
+        return _sum_of_tiles(ctx, dy)
+
+
+class ExpandAs(Op, type="expand_as", inputs="X target_tensor"):
+    def infer(self, x: Spec, target: Spec) -> Spec:
+        if len(x.shape) != len(target.shape):
+            raise ValueError(f"cannot tile {list(x.shape)} to {list(target.shape)}")
+        return Spec(target.shape, x.dtype)
+
+    def compute(self, ctx: Context, x: Array, target: Array) -> Array:
+        pairs = list(zip(target.shape, x.shape, strict=True))
+        if any(whole % part for whole, part in pairs):
+            raise ValueError(f"cannot tile {list(x.shape)} to {list(target.shape)}")
+        return _tiled(ctx, x, [whole // part for whole, part in pairs])
+
+    def grad(self, ctx: Context, dy: Array, y: Array, x: Array, target: Array) -> Array:
+        return _sum_of_tiles(ctx, dy)
+
+    def grad_slots(self) -> Sequence[int]:
+        return (0,)
+
+
+def _tiled(ctx: Context, x: Array, times: Sequence[int]) -> Array:
+    pairs = list(zip(times, x.shape, strict=True))
+    ctx.saved = tiled = sum(pairs, ())
+    single = x.reshape(sum(((1, size) for size in x.shape), ()))
+    return ctx.xp.broadcast_to(single, tiled).reshape(tuple(map(math.prod, pairs)))
+
+
+def _sum_of_tiles(ctx: Context, dy: Array) -> Array:
+    return dy.reshape(ctx.saved).sum(tuple(range(0, len(ctx.saved), 2)))
 
 
 def _common_shape(shapes: Sequence[Sequence[int]], xs: Sequence[Spec]) -> list[int]:
@@ -193,23 +232,27 @@ def pieces(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
     return [x[along(axis % x.ndim, slice(*pair))] for pair in bounds]
 
 
-class Concat(Op, type="concat", inputs="X*"):
+class Concat(Op, type="concat", inputs="X* AxisTensor?"):
     axis: int = 0
 
-    def infer(self, xs: list[Spec]) -> Spec:
+    def infer(self, xs: list[Spec], tensor: Spec | None = None) -> Spec:
+        if tensor:
+            same_dtype(*xs)
+            return xs[0].like([-1] * len(xs[0].shape))
         axis = normal_axis(self.axis, len(xs[0].shape))
         shape = _common_shape([(*x.shape[:axis], 0, *x.shape[axis + 1 :]) for x in xs], xs)
         sizes = [x.shape[normal_axis(axis, len(x.shape))] for x in xs]
         shape[axis] = -1 if -1 in sizes else sum(sizes)
         return xs[0].like(shape)
 
-    def compute(self, ctx: Context, xs: list[Array]) -> Array:
-        if self.axis % xs[0].ndim == 0:
+    def compute(self, ctx: Context, xs: list[Array], tensor: Array = None) -> Array:
+        ctx.saved = axis = normal_axis(actual_axes(ctx, [self.axis], tensor)[0], xs[0].ndim)
+        if axis == 0:
             ctx.out_lod = joined_lod(ctx, ctx.lods[0])
-        return ctx.xp.concatenate(xs, self.axis)
+        return ctx.xp.concatenate(xs, axis)
 
-    def grad(self, ctx: Context, dy: Array, y: Array, xs: list[Array]) -> list[Array]:
-        return pieces(dy, [x.shape[self.axis] for x in xs], self.axis)
+    def grad(self, ctx: Context, dy: Array, y: Array, xs: list[Array], *_: Array) -> list[Array]:
+        return pieces(dy, [x.shape[ctx.saved] for x in xs], ctx.saved)
 
 
 def joined_lod(ctx: Context, lods: Sequence[LoD]) -> LoD:

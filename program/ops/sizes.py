@@ -21,3 +21,10 @@ def actual_sizes(
     if not arrays:
         return list(attribute)
     return [size for array in arrays for size in ctx.integers(array)]
+
+
+def actual_axes(
+    ctx: Context, attribute: Sequence[int], tensor: Array | None, tensors: Sequence[Array] = ()
+) -> list[int]:
+    """The same for axes and strides, each value of which needs a recording of its own."""
+    return list(map(int, actual_sizes(ctx, attribute, tensor, tensors)))

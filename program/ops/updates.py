@@ -152,3 +152,131 @@ class Adam(
         _blend(mean, grad, self.beta1)
         _blend(square, grad * grad, self.beta2)
         param -= mean / (xp.sqrt(square) + self.epsilon) * rate
+
+
+class Adadelta(
+    Update,
+    type="adadelta",
+    inputs="Param Grad LearningRate AvgSquaredGrad AvgSquaredUpdate",
+    outputs="ParamOut AvgSquaredGradOut AvgSquaredUpdateOut",
+):
+    rho: float = 0.95
+    epsilon: float = 1e-6
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, *state: Array) -> None:
+        gradients, steps = state
+        _blend(gradients, grad * grad, self.rho)
+        scaled = grad / xp.sqrt(gradients + self.epsilon)
+        _blend(steps, scaled * scaled * (steps + self.epsilon), self.rho)
+        param -= scaled * xp.sqrt(steps + self.epsilon)  # with the new average, as in Paddle
+
+
+class DecayedAdagrad(
+    Update,
+    type="decayed_adagrad",
+    inputs="Param Grad LearningRate Moment",
+    outputs="ParamOut MomentOut",
+):
+    decay: float = 0.95
+    epsilon: float = 1e-6
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, moment: Array) -> None:
+        _blend(moment, grad * grad, self.decay)
+        param -= grad / (xp.sqrt(moment) + self.epsilon) * rate
+
+
+class Adamax(
+    Update,
+    type="adamax",
+    inputs="Param Grad LearningRate Moment InfNorm Beta1Pow",
+    outputs="ParamOut MomentOut InfNormOut Beta1PowOut",
+):
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    def compute(self, ctx: Context, param: Array, grad: Any, rate: Array, *state: Array) -> Any:
+        mean, peak, power = state
+        self.update_tables(ctx, grad, rate / (1 - power), param, mean, peak)
+        power *= self.beta1
+        return (param, *state)
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, *state: Array) -> None:
+        mean, peak = state
+        _blend(mean, grad, self.beta1)
+        peak[...] = xp.maximum(xp.abs(grad), peak * self.beta2 + self.epsilon)
+        param -= mean / peak * rate
+
+
+class Ftrl(
+    Update,
+    type="ftrl",
+    inputs="Param Grad LearningRate SquaredAccumulator LinearAccumulator",
+    outputs="ParamOut SquaredAccumOut LinearAccumOut",
+):
+    l1: float = 0.0
+    l2: float = 0.0
+    lr_power: float = -0.5
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, *state: Array) -> None:
+        squares, linear = state
+        before = squares**-self.lr_power
+        squares += grad * grad
+        after = squares**-self.lr_power
+        linear += grad - (after - before) / rate * param
+        shrunk = (xp.sign(linear) * self.l1 - linear) / (after / rate + 2 * self.l2)
+        param[...] = xp.where(xp.abs(linear) > self.l1, shrunk, 0)
+
+
+class Layerwise(Update):
+    """Scales its step by norms of the whole parameter, so it cannot go by rows."""
+
+    takes_sparse: ClassVar[bool] = False
+
+    def update_tables(self, ctx: Context, grad: Any, rate: Array, *tables: Array) -> None:
+        self.update(ctx.xp, grad, rate.astype(grad.dtype, copy=False), *tables)
+
+
+def _norm(xp: Any, array: Array) -> Array:
+    return xp.sqrt((array * array).sum(keepdims=True))
+
+
+class LarsMomentum(
+    Layerwise,
+    type="lars_momentum",
+    inputs="Param Grad LearningRate Velocity",
+    outputs="ParamOut VelocityOut",
+):
+    mu: float = 0.9
+    lars_coeff: float = 0.001
+    lars_weight_decay: float = 0.0005
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, velocity: Array) -> None:
+        size, slope = _norm(xp, param), _norm(xp, grad)
+        trust = size * self.lars_coeff / (slope + size * self.lars_weight_decay)
+        rate = rate * xp.where((size > 0) & (slope > 0), trust, 1)
+        velocity *= self.mu
+        velocity += (grad + param * self.lars_weight_decay) * rate
+        param -= velocity
+
+
+class Lamb(
+    Layerwise,
+    type="lamb",
+    inputs="Param Grad LearningRate Moment1 Moment2 Beta1Pow Beta2Pow",
+    outputs="ParamOut Moment1Out Moment2Out Beta1PowOut Beta2PowOut",
+):
+    """Paddle 1.8 keeps Adam's powers for it, but corrects no bias."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-6
+    weight_decay: float = 0.01
+
+    def update(self, xp: Any, grad: Array, rate: Array, param: Array, *state: Array) -> None:
+        mean, square = state[:2]
+        _blend(mean, grad, self.beta1)
+        _blend(square, grad * grad, self.beta2)
+        step = mean / (xp.sqrt(square) + self.epsilon) + param * self.weight_decay
+        size, length = _norm(xp, param), _norm(xp, step)
+        param -= step * (rate * xp.where((size > 0) & (length > 0), size / length, 1))

@@ -22,6 +22,7 @@ INTERNAL = {
     "insert",
     "op",
     "order",
+    "part",
     "with_operators",
 }
 

@@ -32,7 +32,6 @@ MISTAKES = [
     (lambda x, ids: L.embedding(L.expand(ids, [1, 2]), [5, 2]), Misfit, "fluid.embedding"),
     (lambda x, ids: L.embedding(ids, [5, 2], padding_idx=5), ValueError, "has 5 rows"),
     (lambda x, ids: L.embedding(ids, [5, 2], False, True), NotImplementedError, "is_distributed"),
-    (lambda x, ids: L.concat([x, x], axis=ids), NotImplementedError, "concat(axis="),
     (lambda x, ids: L.assign(np.ones(2)), TypeError, "astype('float32')"),
     (lambda x, ids: L.fill_constant([-1, 2], "float32", 0), Misfit, "every size must be known"),
     (lambda x, ids: L.piecewise_decay([1], [1]), ValueError, "one value more than boundaries"),

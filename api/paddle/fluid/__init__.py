@@ -23,7 +23,7 @@ __all__, __getattr__, __dir__ = namespace(
             Program Variable default_main_program default_startup_program name_scope program_guard
         """,
         "program.layers.io": "data",
-        "program.param_attr": "ParamAttr",
+        "program.param_attr": "ParamAttr WeightNormParamAttr",
     },
 )
 __all__ += ["backward", "clip", "contrib", "initializer", "io", "layers", "nets", "optimizer"]

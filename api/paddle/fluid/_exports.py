@@ -34,12 +34,14 @@ def exported(
     def __getattr__(name: str) -> Any:
         if name == "__all__":
             return [each for each in everything() if not each.startswith("_")]
-        for source in () if name.startswith("__") else _modules(sources):
-            importlib.import_module(source)
+        remaining = iter(() if name.startswith("__") else _modules(sources))
+        while True:
             for key in keys:
                 if name in EXPORTS.get(key, ()):
                     return contents.setdefault(name, EXPORTS[key][name])
-        return other(name)
+            if (source := next(remaining, None)) is None:
+                return other(name)
+            importlib.import_module(source)
 
     return __getattr__, lambda: sorted({*everything(), *contents})
 

@@ -1,5 +1,5 @@
 """Options of parameters."""
 
-from feedline.paddle._namespace import namespace
+from feedline.paddle.fluid._exports import exported
 
-__all__, __getattr__, __dir__ = namespace(__name__, {"program.param_attr": "ParamAttr"})
+__getattr__, __dir__ = exported(__name__, ["program.param_attr"])

@@ -68,9 +68,9 @@ class Conv2dTranspose(WindowOp, type="conv2d_transpose", inputs="Input Filter", 
 
     def _slides(self, image: Sequence[int], filters: Shape) -> tuple[Slide, Slide]:
         """Those of the convolution that would turn this op's output into its input."""
-        return self._reverse(0, image[0], filters[2]), self._reverse(1, image[1], filters[3])
+        return self.reverse(0, image[0], filters[2]), self.reverse(1, image[1], filters[3])
 
-    def _reverse(self, axis: int, steps: int, window: int) -> Slide:
+    def reverse(self, axis: int, steps: int, window: int) -> Slide:
         stride, dilation = self.spacing(axis, self.dilations[axis])
         before, after = self.padding(axis, steps, window)
         least = (steps - 1) * stride + (window - 1) * dilation + 1 - before - after

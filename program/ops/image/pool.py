@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline.program.ops.base import Array, Context, Spec
+from feedline.program.ops.image.adaptive import adaptive_average, adaptive_average_grad
 from feedline.program.ops.image.pooling import Pooling
 from feedline.program.ops.image.windows import Slide, WindowOp
 
@@ -15,14 +16,21 @@ class Pool2d(WindowOp, type="pool2d"):
     global_pooling: bool = False
     ceil_mode: bool = False
     exclusive: bool = True  # whether an average leaves the padding out of its count
+    adaptive: bool = False  # whether `ksize` is the size of the result
 
     def infer(self, x: Spec) -> Spec:
         n, channels, *image = self.nchw_shape(x.shape)
+        if self.adaptive:
+            if self.pooling_type != "avg":
+                raise ValueError("adaptive max pooling is the op max_pool2d_with_index")
+            return x.like(self.declared_shape(n, channels, *self.ksize))
         rows, columns = self._slides(image)
         return x.like(self.declared_shape(n, channels, rows.steps, columns.steps))
 
     def compute(self, ctx: Context, x: Array) -> Array:
         x, takes_max = self.nchw(x), self.pooling_type == "max"
+        if self.adaptive:
+            return self.declared(adaptive_average(ctx, x, self.ksize))
         slides = self._slides(x.shape[2:])
         if _is_global(*slides):
             return self.declared((x.max if takes_max else x.mean)((2, 3), keepdims=True))
@@ -31,6 +39,8 @@ class Pool2d(WindowOp, type="pool2d"):
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
         dy, y, x = self.nchw(dy), self.nchw(y), self.nchw(x)
+        if self.adaptive:
+            return self.declared(adaptive_average_grad(ctx, dy, x))
         slides = self._slides(x.shape[2:])
         if _is_global(*slides):
             return self.declared(self._global_grad(ctx, dy, x))

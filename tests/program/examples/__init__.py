@@ -25,7 +25,8 @@ READS_VALUES = {
     name for module in _MODULES.values() for name in vars(module).get("READS_VALUES", ())
 }
 EXAMPLES = {name: example for family in FAMILIES.values() for name, example in family.items()}
-assert len(EXAMPLES) == sum(map(len, FAMILIES.values())), "two families use one name"
+_REPEATED = [name for name in EXAMPLES if sum(name in each for each in FAMILIES.values()) > 1]
+assert not _REPEATED, f"two families use the names {_REPEATED}"
 
 
 class Inputs:

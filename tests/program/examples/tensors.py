@@ -60,6 +60,7 @@ EXAMPLES = {
         x.given(x.rng.integers(9, size=100)), [9, 400], dtype=x.dtype
     ),
     "one_hot": lambda x: [L.one_hot(x.given([[2], [0]]), 3), fluid.one_hot(x.given([1, 2]), 3)],
+    "weight_norm": lambda x: L.fc(x(2, 3), 2, param_attr=fluid.WeightNormParamAttr(1)),
     "normal": _initialized(fluid.initializer.Normal()),
     "truncated_normal": _initialized(fluid.initializer.TruncatedNormal()),
 }

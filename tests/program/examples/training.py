@@ -15,6 +15,13 @@ def _trained(make_optimizer, **options):
     return example
 
 
+def _averaged(x):
+    loss = _trained(lambda: optimizer.SGD(0.1))(x)
+    optimizer.ModelAverage(0.5, 1, 2)
+    optimizer.ExponentialMovingAverage(0.5).update()
+    return loss
+
+
 optimizer, clip = fluid.optimizer, fluid.clip
 EXAMPLES = {
     "sgd": _trained(lambda: optimizer.SGD(0.1, grad_clip=clip.GradientClipByValue(0.1))),
@@ -22,6 +29,13 @@ EXAMPLES = {
     "adagrad": _trained(lambda: optimizer.Adagrad(0.1, grad_clip=clip.GradientClipByNorm(0.1))),
     "rmsprop": _trained(lambda: optimizer.RMSProp(0.01, momentum=0.5, centered=True)),
     "adam": _trained(lambda: optimizer.Adam(regularization=fluid.regularizer.L1Decay(0.1))),
+    "adadelta": _trained(lambda: optimizer.Adadelta(1.0, 0.01)),
+    "adamax": _trained(lambda: optimizer.Adamax(0.1)),
+    "decayed_adagrad": _trained(lambda: optimizer.DecayedAdagrad(0.1)),
+    "ftrl": _trained(lambda: optimizer.Ftrl(0.1, 0.01)),
+    "lamb": _trained(lambda: optimizer.Lamb(0.1)),
+    "lars_momentum": _trained(lambda: optimizer.LarsMomentum(0.1, 0.9, 0.5)),
+    "averages": _averaged,
     "adam_lazy": _trained(
         lambda: optimizer.Adam(lazy_mode=True, grad_clip=clip.GradientClipByGlobalNorm(0.1)),
         is_sparse=True,

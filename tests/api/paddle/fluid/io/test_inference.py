@@ -66,7 +66,7 @@ def test_a_forgotten_feed_is_named(net, tmp_path):
 @pytest.mark.parametrize(
     ("edit", "named"),
     [
-        (lambda block: setattr(block.ops[1], "type", "yolo_box"), "op yolo_box"),
+        (lambda block: setattr(block.ops[1], "type", "psroi_pool"), "op psroi_pool"),
         (
             lambda block: block.ops[1].attrs.append(
                 operators.encode_attribute("fuse_relu", "b", 1)

@@ -1,0 +1,1 @@
+"""Single-stage object detection. A box is (left, top, right, bottom) unless said otherwise."""
