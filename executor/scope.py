@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from feedline.executor.devices import Array, Device
 from feedline.executor.places import Place
+from feedline.executor.stamps import note_written
 from feedline.executor.tensor import LoDTensor, as_numbers
 from feedline.program.dtypes import DType
 from feedline.reader.exact import first_changed
@@ -71,6 +72,7 @@ class StoredTensor(LoDTensor):
             with device.active():
                 self.array, self.device = device.xp.empty(array.shape, array.dtype), device
         device.write(self.array, array, owner or device)
+        note_written([self.array])
         self.ready_on = device
 
     def move_to(self, device: Device) -> None:

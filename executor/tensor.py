@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from feedline.executor.devices import Array, Device, open_device
 from feedline.executor.fetched import Fetched
 from feedline.executor.places import CPUPlace, Place
+from feedline.executor.stamps import note_lent
 from feedline.program.dtypes import VarType, var_type
 from feedline.program.unsupported import NamesWhatItLacks
 from feedline.reader.exact import check_integers_kept
@@ -53,6 +54,8 @@ class LoDTensor(NamesWhatItLacks):
                 "This tensor has no value yet. Run the startup program first, or call its set()."
             )
         shared = copy is False and self.device.xp is np
+        if shared:
+            note_lent(self.array)
         values = self.array if shared else self.device.download(self.array)
         return np.asarray(values, dtype).view(Fetched)
 

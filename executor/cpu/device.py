@@ -66,9 +66,9 @@ class Host:
     def link(self, tape: Tape) -> Linked:
         if not self.is_native:
             return NumpyTape(tape, self.arena)
-        from feedline.executor.native.link import NativeTape  # only a compiled step pays for it
+        from feedline.executor.native.prelude import link  # only a compiled step pays for it
 
-        return NativeTape(tape, self.arena)
+        return link(tape, self.arena)
 
     @property
     def is_native(self) -> bool:

@@ -5,6 +5,8 @@ In inference that is folding batch norm into the filters, and packing or transfo
 
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,13 @@ def link(tape: Tape, arena: Arena) -> Linked:
     return WithPrelude(Tape(early, tape.symbols), Tape(rest, tape.symbols), arena)
 
 
+@dataclass
+class _Results:
+    arrays: list[Any]
+    watches: list[Any]  # weak references to the state, so that these go when any of it does
+    stamps: list[object] | None = None  # of the state that they were made from
+
+
 class WithPrelude:
     """The prelude's results are further parameters of both tapes."""
 
@@ -51,27 +60,27 @@ class WithPrelude:
             buffer.position = self._count + number
         self._sizes = [-(-buffer.nbytes // _ALIGNMENT) * _ALIGNMENT for buffer in results]
         self._prelude, self._main = NativeTape(prelude, arena), NativeTape(main, arena)
-        # By the `id` of the first array of state, so that each scope has its own.
-        self._made: dict[int, tuple[list[object], list[Any], Any]] = {}
+        self._kept: dict[tuple[int, ...], _Results] = {}  # by the state's ids: one for each scope
         self.backend, self.nbytes = self._main.backend, sum(self._sizes)
 
     def __call__(self, parameters: Sequence[Any], sizes: tuple[int, ...]) -> None:
         given = parameters[: self._count]
         state = [given[position] for position in self._state]
-        now, made = stamps(state), self._made.get(key := id(state[0]))
-        if made is None or made[0] != now:
-            made, owner = None, weakref.ref(self)
-            self._made.pop(key, None)  # first, so that its memory can be used again
-
-            def forget(_: object) -> None:
-                if (alive := owner()) is not None:
-                    alive._made.pop(key, None)
-
-            results = self._allocate()
-            self._prelude((*given, *results), sizes)
-            made = self._made[key] = now, results, weakref.ref(state[0], forget)
-        self._main((*given, *made[1]), sizes)
+        now, key = stamps(state), tuple(map(id, state))
+        if (results := self._kept.get(key)) is None:
+            forget = partial(_forget, weakref.ref(self), key)
+            results = _Results(self._allocate(), [weakref.ref(array, forget) for array in state])
+            self._kept[key] = results
+        if results.stamps != now:
+            self._prelude((*given, *results.arrays), sizes)
+            results.stamps = now
+        self._main((*given, *results.arrays), sizes)
 
     def _allocate(self) -> list[Any]:
         block = np.empty(self.nbytes + _ALIGNMENT, np.uint8)
         return np.split(block[-block.ctypes.data % _ALIGNMENT :], np.cumsum(self._sizes))[:-1]
+
+
+def _forget(owner: "weakref.ref[WithPrelude]", key: tuple[int, ...], _: object) -> None:
+    if (linked := owner()) is not None:
+        linked._kept.pop(key, None)

@@ -1,6 +1,7 @@
 """Operators of the global block as a function of its inputs and of a scope's state."""
 
 from collections.abc import Collection, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from feedline.executor.plan.segments import Hints
 from feedline.executor.plan.setting import History, Setting
 from feedline.executor.plan.steps import Frame
 from feedline.executor.scope import Scope, StoredTensor
+from feedline.executor.stamps import note_written
 from feedline.program.dtypes import VarType
 from feedline.program.graph import Block, Gradient, Operator
 from feedline.program.ops.control.blocks import BlockOp
@@ -53,9 +55,9 @@ class Routine:
         self.missing = [name for name in numbering.free if name not in self.state_read]
         self._read = [numbering.free[name] for name in self.state_read]
         self._blank: Frame = [None] * numbering.size
-        stable = {
-            numbering.free[name] for name in self.state_read if name not in self.state_written
-        }
+        changed = {name for op in operators if op.op.changes_state for name in op.output_arg_names}
+        self._changed = [name in changed for name in self.state_written]
+        stable = {numbering.free[name] for name in self.state_read if name not in changed}
         # A GPU's kernels take long to compile, and gain little from a fixed batch size.
         rowed = (
             name for name in given if name in block.vars and block.vars[name].shape[:1] == (-1,)
@@ -94,7 +96,10 @@ class Routine:
             frame[slot] = as_value(tensor.array, tensor.offsets) if tensor.offsets else tensor.array
         for slot, value in zip(self._given, inputs, strict=True):
             frame[slot] = value
-        self._pass.run(frame)
+        try:
+            self._pass.run(frame)
+        finally:
+            note_written(tensor.array for tensor in compress(state[1], self._changed))
         for slot, tensor in zip(self._written, state[1], strict=True):
             if (value := frame[slot]) is not tensor.array and value is not None:
                 tensor.assign(array_of(self.setting.eager, value), self.device)

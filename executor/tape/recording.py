@@ -55,6 +55,7 @@ class Recording:
         self.refusal: Any = None  # the operator whose guard failed last; None for an input's
         self.backend: str = getattr(linked, "backend", "")
         self.nbytes: int = sum(b.array.nbytes for b in buffers if b.array is not None)
+        self.nbytes += getattr(linked, "nbytes", 0)
         self._lines = symbols.lines
         code = _Code(leaves, parameters, outputs, used, written)
         sizes = ["0" if rows else f"s{number}" for number, rows in enumerate(symbols.rows)]

@@ -147,6 +147,11 @@ class Op:
     def attrs(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.attr_names}
 
+    @property
+    def changes_state(self) -> bool:
+        """False if the state among its outputs is only what it was given."""
+        return True
+
     def for_test(self) -> Self:
         """This op as it runs in `clone(for_test=True)`."""
         return type(self)(**self.attrs | {"is_test": True}) if "is_test" in self.attrs else self

@@ -53,7 +53,7 @@ def contract(
     prepack = prepack and all(isinstance(size, int) and size for size in sizes)
     may_split = not (epilogue or overlap) and out.is_dense(out.order)
     may_split = may_split and is_(out.size - sizes[0] * total(axes.rows) * sizes[2], 0)
-    cuts = plan(target, out.dtype, axes, prepack, may_split)
+    cuts = plan(target, out.dtype, axes, prepack, may_split, whole=bool(overlap))
     if prepack:
         right = yield from prepacked(right, axes, cuts)
     if overlap:

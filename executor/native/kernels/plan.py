@@ -64,9 +64,17 @@ class Plan(NamedTuple):
 
 
 def plan(
-    target: Target, dtype: Any, axes: Axes, prepack: bool = False, may_split: bool = True
+    target: Target,
+    dtype: Any,
+    axes: Axes,
+    prepack: bool = False,
+    may_split: bool = True,
+    whole: bool = False,
 ) -> Plan:
-    """Run-time sizes are planned for by their examples. The plan is right for any others too."""
+    """Run-time sizes are planned for by their examples. The plan is right for any others too.
+
+    With `whole`, the caller makes its own chunks, so blocks are cut only for the caches.
+    """
     stack, rows, depth = (max(typical(total(each)), 1) for each in axes[:3])
     columns, inner = max(typical(axes.columns.size), 1), axes.rows[-1]
     run = inner.size if len(axes.rows) > 1 and isinstance(inner.size, int) else 0
@@ -95,7 +103,7 @@ def plan(
     # Each cut of the rows reads the right operand again, and each cut of the columns the left.
     small_right = right != "packed" and column_cuts == 1 and depth == block_depth
     right_cost, left_cost = 0.1 if small_right else 2, 2 if packs_left else 1
-    while stack * parts * row_cuts * column_cuts < wanted:
+    while not whole and stack * parts * row_cuts * column_cuts < wanted:
         height, width = rows / row_cuts, columns / column_cuts
         if width >= 1.5 * tile.width and left_cost * height < right_cost * width:
             column_cuts *= 2

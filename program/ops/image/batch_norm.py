@@ -24,6 +24,10 @@ class BatchNorm(
     def _learns(self) -> bool:
         return not (self.is_test or self.use_global_stats)
 
+    @property
+    def changes_state(self) -> bool:
+        return self._learns
+
     def _passes_through(self, x: Array, scale: Array) -> bool:
         """One value per channel has no spread, so Paddle leaves it and the statistics alone."""
         return self._learns and bool(x.size == scale.size)
