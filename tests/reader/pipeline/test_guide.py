@@ -18,7 +18,11 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     for module in OPTIONAL.intersection(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)):
         pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
-    exec(code, {"__name__": "guide"})
+    names = {"__name__": "guide"}
+    try:
+        exec(code, names)
+    finally:
+        names.clear()  # which stops the iterators that it left running
 
 
 def test_links_lead_somewhere():
