@@ -25,6 +25,8 @@ def with_datasets(shards: str, scale: float, seconds: float, arrays: str) -> dic
     os.environ["HF_HUB_OFFLINE"] = "1"
     import datasets
 
+    datasets.config.SLEEP_TIME_ON_THREADS_SHUTDOWN = 0  # 5 s an epoch would swamp these short ones
+
     def pair(batch: Any) -> tuple[Any, Any]:
         if arrays != "arrow":
             return batch["features"], batch["label"]
