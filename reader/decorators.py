@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -18,7 +19,8 @@ Creator = Callable[[], Iterable[Any]] | Iterable[Any]
 
 _MISSING = object()
 _MOST_AHEAD_PER_PROCESS = 32
-_TASKS_PER_THREAD, _MOST_TASKS = 2, 64
+# Cheap items go to threads in chunks, since a hand-off costs some ten microseconds.
+_CHUNKS_PER_THREAD, _LONGEST_CHUNK, _CHUNK_SECONDS = 2, 32, 0.001
 
 
 class ComposeNotAligned(ValueError):
@@ -138,27 +140,53 @@ def xmap_readers(
     """`mapper` of each item, on `process_num` threads. Results come as ready, unless `order`."""
     source = as_function(reader, "xmap_readers")
     threads = check_capacity(process_num, "process_num")
-    window = max(min(_queue_size(buffer_size), _MOST_TASKS), _TASKS_PER_THREAD * threads)
-
-    def mapped() -> Iterator[Any]:
-        from feedline.reader.workers import ParallelMap, ThreadPool
-
-        inputs = Epoch(source, window, "xmap_readers")
-        pool = ThreadPool(mapper, threads, "xmap_readers")
-        with relying_on(pool.close, pool.stack), relying_on(inputs.cancel, inputs.stack):
-            calls = ParallelMap(
-                pool,
-                iter(inputs),
-                lambda chunk: pool.submit(*chunk),
-                lambda chunk: "an item",
-                window=window,
-                ordered=order,
-                queue=inputs.channel,
-            )
-            while (finished := calls.next_finished()) is not None:
-                yield pool.result(finished[0])
-
+    mapped = partial(_map_on_threads, mapper, source, threads, _queue_size(buffer_size), order)
     return buffered(mapped, buffer_size)
+
+
+def _map_on_threads(
+    mapper: Callable[[Any], Any],
+    source: Callable[[], Iterable[Any]],
+    threads: int,
+    capacity: int,
+    ordered: bool,
+) -> Iterator[Any]:
+    from feedline.reader.workers import ParallelMap, ThreadPool
+
+    window = _CHUNKS_PER_THREAD * threads
+    longest = min(max(capacity // window, 1), _LONGEST_CHUNK)
+    inputs = Epoch(source, window * longest, "xmap_readers")
+    pool = ThreadPool(partial(_map_chunk, mapper), threads, "xmap_readers")
+    with relying_on(pool.close, pool.stack), relying_on(inputs.cancel, inputs.stack):
+        calls = ParallelMap(
+            pool,
+            iter(inputs),
+            pool.submit,
+            repr,
+            window=window,
+            ordered=ordered,
+            queue=inputs.channel,
+        )
+        while (finished := calls.next_finished()) is not None:
+            results, error, seconds = pool.result(finished[0])
+            fitting = int(_CHUNK_SECONDS * len(results) / max(seconds, 1e-9))
+            calls.chunk_size = max(min(fitting, longest), 1)
+            yield from results
+            if error is not None:
+                raise error
+
+
+def _map_chunk(
+    mapper: Callable[[Any], Any], items: list[Any]
+) -> tuple[list[Any], Exception | None, float]:
+    """The results up to the first error, that error, and the time taken."""
+    results, began = [], time.perf_counter()
+    try:
+        for item in items:
+            results.append(mapper(item))
+    except Exception as error:
+        return results, error, 0
+    return results, None, time.perf_counter() - began
 
 
 def multiprocess_reader(

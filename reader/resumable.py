@@ -154,6 +154,10 @@ class _ForLightning(ResumableIterator):
         self._iterator: ResumableIterator | None = None
         self._behind: State | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A data module's method, sent to a worker, takes the Trainer and its iterators along."""
+        return iter, ((),)
+
     def __next__(self) -> Any:
         iterator = self._opened()
         if lightning.reads_ahead(self._fetcher):

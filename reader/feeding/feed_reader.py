@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from feedline.reader.engine.epoch import Epoch
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding.collate import Collator
 from feedline.reader.feeding.slots import HostBatch, Slot, State
-from feedline.reader.feeding.sources import Pass, Source, new_timings
+from feedline.reader.feeding.sources import Pass, Source, SourcePasses, new_timings
 from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import Stats
 
@@ -52,11 +52,9 @@ class FeedReader:
         self.places = 1  # batches that a step takes
         self._label = f"Reader {name!r}"
         self._collator = Collator(slots, self._label)
-        self._source: Source | None = None
+        self._passes = SourcePasses(self._label)
         self._remote: Remote | None = None
         self._epoch: Epoch[HostBatch] | None = None
-        self._pass: Pass | None = None  # the latest, kept after a reset unless it was finished
-        self._next_pass: Pass | None = None  # opened early, by get_state or set_state
         self._position: State | None = None
         self._delivered = 0
         self._step: tuple[State | None, list[HostBatch]] | None = None
@@ -102,18 +100,16 @@ class FeedReader:
     ) -> None:
         function = as_function(creator, self._label)
         is_recipe = hasattr(creator, "__iter__")
-        self._source = Source(function, yields_arrays, batch_size, drop_last, is_recipe)
-        self._next_pass = None
+        self._passes.set_source(Source(function, yields_arrays, batch_size, drop_last, is_recipe))
         if self._epoch is None:
-            self._pass = None
+            self._passes.latest = None
 
     def start(self) -> None:
         if self._epoch is not None:
             raise RuntimeError(
                 f"{self._label} was started twice. Call reset() before the next start()."
             )
-        current = self._next_pass or Pass(self.check_has_source())
-        self._pass, self._next_pass = current, None
+        current = self._passes.begin()
         self._reset_counts()
         current.timings = self._timings
         self._epoch = Epoch(self._producer(current), self.capacity, self._label)
@@ -140,7 +136,7 @@ class FeedReader:
         self._timings.ended = perf_counter()
         epoch, self._epoch = self._epoch, None
         if self._finished:
-            self._pass = None
+            self._passes.latest = None
         epoch.cancel()
         self.take_staged = self._step = None
         self.returned.clear()
@@ -276,11 +272,9 @@ class FeedReader:
     def get_state(self) -> State:
         """The position after the last batch consumed; after a whole epoch, the next one's start."""
         position = step[0] if (step := self._step) else self._position
-        if self._pass is not None and position is not None:
+        if self._passes.latest is not None and position is not None:
             return position
-        if self._pass is None and self._next_pass is None:
-            self._next_pass = Pass(self.check_has_source())
-        return self._first_state(self._pass or self._next_pass)
+        return self._passes.first_state()
 
     def set_state(self, state: State) -> None:
         """Make the next epoch go on from `state`."""
@@ -288,28 +282,10 @@ class FeedReader:
             raise RuntimeError(
                 f"{self._label} is running. Call set_state() before start(), or after reset()."
             )
-        if not isinstance(state, Mapping):
-            raise ValueError(f"{self._label} takes what get_state() returns, not {state!r:.200}.")
-        resumed = Pass(self.check_has_source(), state)
-        self._first_state(resumed)
-        self._pass, self._next_pass = None, resumed
+        self._passes.resume(state)
 
     def check_has_source(self) -> Source:
-        if self._source is None:
-            raise RuntimeError(
-                f"{self._label} has no source. First call one of its decorate_* or set_* methods, "
-                "such as decorate_paddle_reader() or set_sample_list_generator()."
-            )
-        return self._source
-
-    def _first_state(self, of: Pass | None) -> State:
-        state = None if of is None else of.first_state()
-        if state is None:
-            raise TypeError(
-                f"The source of {self._label} does not know its position. Give the reader a "
-                "feedline.Pipeline or DataLoader itself, with no paddle.reader decorator around it."
-            )
-        return state
+        return self._passes.check_has_source()
 
 
 def warn_of_tail(name: str, count: int, places: int) -> None:

@@ -34,13 +34,13 @@ class PushableReader(FeedReader):
     @property
     def epoch(self) -> Epoch[HostBatch]:
         may_wait = self.expects_pushes and threading.active_count() > 1
-        if self._epoch is None and self._source is None and may_wait:
+        if self._epoch is None and self._passes.source is None and may_wait:
             with self._opened:
                 self._opened.wait_for(lambda: self.started, self.timeout or _FIRST_PUSH_SECONDS)
         return super().epoch
 
     def _open(self) -> Epoch[HostBatch] | None:
-        if self._epoch is None and self._source is None:
+        if self._epoch is None and self._passes.source is None:
             self._reset_counts()
             self._epoch = Epoch(None, self.capacity, self._label)
             self._opened.notify_all()

@@ -1,7 +1,7 @@
-"""A reader's source, and one pass over it."""
+"""A reader's source, and the passes over it."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from time import perf_counter
 from types import GeneratorType
 from typing import Any, NamedTuple
@@ -98,4 +98,52 @@ class Pass:
         state = self.first_state() if self.source.is_recipe or self._opened else None
         iterator, self._iterator = self._iterator, None
         close_iterator(iterator)
+        return state
+
+
+class SourcePasses:
+    """A reader's source, its latest pass, and the next if that has been opened early."""
+
+    def __init__(self, label: str) -> None:
+        self.source: Source | None = None
+        self.latest: Pass | None = None  # kept after a reset, unless it was finished
+        self._next: Pass | None = None
+        self._label = label
+
+    def set_source(self, source: Source) -> None:
+        self.source, self._next = source, None
+
+    def check_has_source(self) -> Source:
+        if self.source is None:
+            raise RuntimeError(
+                f"{self._label} has no source. First call one of its decorate_* or set_* methods, "
+                "such as decorate_paddle_reader() or set_sample_list_generator()."
+            )
+        return self.source
+
+    def begin(self) -> Pass:
+        self.latest, self._next = self._next or Pass(self.check_has_source()), None
+        return self.latest
+
+    def first_state(self) -> State:
+        """The start of the latest pass, or if there is none, of the next."""
+        if self.latest is not None:
+            return self._first_state(self.latest)
+        self._next = self._next or Pass(self.check_has_source())
+        return self._first_state(self._next)
+
+    def resume(self, state: State) -> None:
+        """Make the next pass go on from `state`."""
+        if not isinstance(state, Mapping):
+            raise ValueError(f"{self._label} takes what get_state() returns, not {state!r:.200}.")
+        resumed = Pass(self.check_has_source(), state)
+        self._first_state(resumed)
+        self.latest, self._next = None, resumed
+
+    def _first_state(self, of: Pass) -> State:
+        if (state := of.first_state()) is None:
+            raise TypeError(
+                f"The source of {self._label} does not know its position. Give the reader a "
+                "feedline.Pipeline or DataLoader itself, with no paddle.reader decorator around it."
+            )
         return state

@@ -20,7 +20,7 @@ class ParallelMap(Generic[T]):
 
     `window` chunks of `chunk_size` are in flight, and both may change at any time. Inputs that can
     block must be read ahead into a `queue`, so that no result waits for an input. The map
-    sets that queue's capacity.
+    enlarges that queue as it needs.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class ParallelMap(Generic[T]):
         self._submit, self._label = submit, label
         self._ordered, self._timeout = ordered, timeout
         self._pending: dict[int, list[T]] = {}  # by ticket, oldest first
+        self._least_capacity = 0 if queue is None else queue.capacity
         self._overtaking = 0
         self._ended = False
         self._error: Exception | None = None
@@ -91,7 +92,7 @@ class ParallelMap(Generic[T]):
         while self.room and (chunk := self._take(wait and not self._pending)):
             self._pending[self._submit(chunk)] = chunk
         # Enough for every free place, or input would trickle in at one chunk for each poll.
-        wanted = self.chunk_size * max(self.room, 1)
+        wanted = max(self.chunk_size * max(self.room, 1), self._least_capacity)
         if self._queue is not None and self._queue.capacity != wanted:
             self._queue.resize(wanted)
 

@@ -13,7 +13,10 @@ from feedline.reader.workers.base import Pool
 
 
 class ThreadPool(Pool):
-    """The standard library's pool joins its threads at exit, so one stuck call would hang it."""
+    """The standard library's pool joins its threads at exit, so one stuck call would hang it.
+
+    One thread at a time may wait for results.
+    """
 
     def __init__(self, function: Callable[..., Any], workers: int, name: str) -> None:
         self.name = name
@@ -22,6 +25,7 @@ class ThreadPool(Pool):
         self._tasks: Channel[tuple[int, tuple[Any, ...]]] = Channel(sys.maxsize)
         self._answers: dict[int, tuple[Any, Exception | None]] = {}
         self._finished = threading.Condition()
+        self._waiting = False
         self._workers = [Epoch(self._serve, 1, name) for _ in range(workers)]
 
     def submit(self, *args: Any) -> int:
@@ -30,12 +34,14 @@ class ThreadPool(Pool):
         return ticket
 
     def poll(self, tickets: Collection[int], seconds: float) -> int | None:
-        def finished() -> list[int]:
-            return [ticket for ticket in tickets if ticket in self._answers]
-
+        if (ticket := self._answered(tickets)) is not None:
+            return ticket
         with self._finished:
-            if found := self._finished.wait_for(finished, seconds):
-                return found[0]
+            self._waiting = True  # asked first and then checked, so no wake-up is lost
+            self._finished.wait_for(lambda: self._answered(tickets) is not None, seconds)
+            self._waiting = False
+        if (ticket := self._answered(tickets)) is not None:
+            return ticket
         for worker in self._workers:
             if worker.channel.closed:
                 raise worker.channel.ending()
@@ -63,6 +69,12 @@ class ThreadPool(Pool):
         """Where each thread is at this moment."""
         return "".join(worker.stack() for worker in self._workers)
 
+    def _answered(self, tickets: Collection[int]) -> int | None:
+        for ticket in tickets:
+            if ticket in self._answers:
+                return ticket
+        return None
+
     def _serve(self) -> Iterator[None]:
         while True:
             ticket, args = self._tasks.get()
@@ -71,5 +83,6 @@ class ThreadPool(Pool):
                 self._answers[ticket] = self._function(*args), None
             except Exception as error:
                 self._answers[ticket] = None, error
-            with self._finished:
-                self._finished.notify()
+            if self._waiting:
+                with self._finished:
+                    self._finished.notify()
