@@ -17,6 +17,7 @@ NOTICE_VARIABLE = "FEEDLINE_LEGACY_NOTICE"
 _NUMPY_REFUSALS = "only 0-dimensional arrays can be converted", "is required, not numpy.ndarray"
 
 
+@functools.cache
 def restore() -> None:
     """Restore each library's names as soon as it is imported."""
     for module in REMOVED:
@@ -26,12 +27,12 @@ def restore() -> None:
 
 def restore_for_run() -> None:
     """Restore the names here and in the Python processes that this one starts."""
+    restore()
     if NOTICE_VARIABLE in os.environ:
-        return  # within another run, so that was done at start-up
+        return  # another run started this one
     path = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"feedline-{os.urandom(8).hex()}")
     os.environ[NOTICE_VARIABLE] = path
     atexit.register(_remove_notice, path, os.getpid())
-    restore()
 
 
 def explain(error: BaseException) -> None:
