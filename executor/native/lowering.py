@@ -14,11 +14,13 @@ from feedline.executor.native.loops.chains import chain_launch
 from feedline.executor.native.loops.checks import native_check
 from feedline.executor.native.loops.launches import launches
 from feedline.executor.native.loops.ufuncs import renders
+from feedline.executor.native.sparse.products import skip_zeros
 from feedline.executor.tape.ir import Buffer, Check, Instruction, Loop, flattened
 
 
 def lower(instructions: Sequence[Instruction], target: Target) -> list[Instruction]:
-    fused = fuse(lower_products(list(expand_folds(instructions)), target), renders)
+    instructions = list(expand_folds(list(skip_zeros(instructions))))
+    fused = fuse(lower_products(instructions, target), renders)
     uses = _uses(list(flattened(fused)))
 
     def lowered(steps: Sequence[Instruction]) -> Iterator[Instruction]:
