@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from feedline.executor.fusion.members import Access, Member, may_overlap, refined
-from feedline.executor.tape.ir import Instruction, Reduce, flattened
+from feedline.executor.tape.ir import Instruction, flattened
 from feedline.executor.tape.views import Buffer, Shape
 
 _MAX_MEMBERS = 96  # beyond these a loop takes long to compile, and runs out of registers
@@ -72,7 +72,7 @@ def form_groups(
                 exact = group.members and other.members
                 if not exact or may_overlap(ours.view, theirs.view):
                     group.later.add(other.current)
-            if isinstance(instruction, Reduce) or ours.view.is_whole:
+            if group.pattern or ours.view.is_whole:
                 partners.update(_next_reader(ours, reads[buffer]))
         for other in group.later:
             other.earlier.add(group)
@@ -89,7 +89,7 @@ def form_groups(
 
 
 def _next_reader(access: Access, later: Sequence[tuple[Access, Group]]) -> Iterator[Group]:
-    """Two sums over one array can share its loads, though neither needs the other."""
+    """Two sums or scatters can share the loads of an array, though neither needs the other."""
     if later and access.walk is not None and later[-1][0].walk == access.walk:
         yield later[-1][1].current
 

@@ -10,6 +10,7 @@ from feedline.executor.native.launch import KernelBuilder
 from feedline.executor.native.llvm.values import FLOAT32, Int, Pointer, Value
 from feedline.executor.native.loops.ufuncs import apply
 
+_ROWS_AHEAD, _PREFETCHED_BYTES = 8, 512
 _UINT32 = np.dtype(np.uint32)
 
 
@@ -89,9 +90,28 @@ class Body:
         if any(step.kind == "uniform" for step in self._steps):
             for axis, size in enumerate(self._shape[1:]):
                 self._position = (self._position + indices[axis]) * size
-        for number, step in enumerate(self._steps):
-            if not self._varies[number]:
-                self._values[number] = self._evaluate(number, step, Piece(0, 1))
+        for number, varies in enumerate(self._varies):
+            if not varies:
+                self._compute(number, Piece(0, 1))
+
+    def prefetch(self, numbers: Sequence[int], indices: dict[int, Int]) -> None:
+        """Ask for the rows that these gathers and scatters will want a few rows from now."""
+        f, axis = self._f, len(self._shape) - 2
+        ahead = indices | {axis: f.min(indices[axis] + _ROWS_AHEAD, self._shape[axis] - 1)}
+
+        def value(number: int) -> Value:
+            step = self._steps[number]
+            if step.kind == "load":
+                return self.row(step.arg, ahead).view(step.dtype).load()
+            if step.kind == "index":  # a prefetch cannot fault
+                return value(step.operands[0])
+            return self._evaluate(number, Piece(0, 1), list(map(value, step.operands)))
+
+        for step in (self._steps[number] for number in numbers):
+            row = self.row(step.arg, ahead) + value(step.operands[-1])
+            length = min(self._shape[-1] * step.dtype.itemsize, _PREFETCHED_BYTES)
+            for offset in (*range(0, length - 1, 64), length - 1):
+                (row + offset).prefetch()
 
     def row(self, arg: int, indices: dict[int, Int]) -> Pointer:
         start, strides = self._args[arg]
@@ -111,7 +131,7 @@ class Body:
                 else:
                     self.merge(step, piece, value)
             elif self._varies[number]:
-                self._values[number] = self._evaluate(number, step, piece)
+                self._compute(number, piece)
 
     def merge(self, step: Step, piece: Piece, value: Value) -> None:
         """Carry out an effect in memory."""
@@ -120,8 +140,12 @@ class Body:
             value = apply(self._f, step.name, self._load(row, step, piece), value)
         self.store(row, step, piece, value)
 
-    def _evaluate(self, number: int, step: Step, piece: Piece) -> Value:
-        f, operands = self._f, [self._values[operand] for operand in step.operands]
+    def _compute(self, number: int, piece: Piece) -> None:
+        operands = [self._values[operand] for operand in self._steps[number].operands]
+        self._values[number] = self._evaluate(number, piece, operands)
+
+    def _evaluate(self, number: int, piece: Piece, operands: Sequence[Value]) -> Value:
+        f, step = self._f, self._steps[number]
         match step.kind:
             case "constant":
                 return f.constant(np.frombuffer(step.name, step.dtype)[0], step.dtype)

@@ -18,6 +18,7 @@ from feedline.executor.tape.sizes import generic
 CHUNK_COST = 1 << 17  # iterations times their cost: some five microseconds
 _ALIGNMENT = 64  # elements; chunks of the innermost axis share no cache line and split no vector
 _SHORT_ROW = 63
+_CACHE_BYTES = 2 << 20
 _MAX_WAYS = 256
 _MIN_ROWS_OF_A_WAY = 32  # or else the partial totals would be much of the work
 
@@ -106,7 +107,29 @@ def as_loops(nest: Nest, divides_rows: bool = False) -> Loops:
     shape = (*map(RunTime, outer), RunTime(length) if divides_rows or is_flat else length)
     reduced = nest.merged_axes if any(step.kind == "reduce" for step in nest.body) else ()
     args = tuple(passed(*each) for each in enumerate(nest.args))
-    return Loops(nest.body, args, shape, tuple(reduced), iteration_cost(nest), _down_axes(nest))
+    prefetched = tuple(_distant_rows(nest)) if outer and isinstance(shape[-1], int) else ()
+    return Loops(
+        nest.body, args, shape, tuple(reduced), iteration_cost(nest), _down_axes(nest), prefetched
+    )
+
+
+def _distant_rows(nest: Nest) -> Iterator[int]:
+    """The gathers and scatters in tables beyond the cache, whose indices are known in advance."""
+
+    def is_known(step: Step) -> bool:
+        if step.kind == "load":
+            return is_exactly(nest.args[step.arg].strides[-1], 0)
+        is_pure = step.kind not in ("gather", "uniform")
+        return is_pure and all(is_known(nest.body[operand]) for operand in step.operands)
+
+    for number, step in enumerate(nest.body):
+        table = nest.args[step.arg].buffer if step.kind in ("gather", "scatter") else None
+        if (
+            table
+            and generic(table.nbytes) > _CACHE_BYTES
+            and is_known(nest.body[step.operands[-1]])
+        ):
+            yield number
 
 
 def _down_axes(nest: Nest) -> tuple[int, ...]:

@@ -31,6 +31,7 @@ class Loops(NamedTuple):
     cost: int  # of an iteration
     # Outer axes to walk down for a few vectors of columns at a time, instead of row by row.
     down: tuple[int, ...]
+    prefetched: tuple[int, ...]  # the steps that take or put whole rows of a large table
 
 
 def write_loops(f: KernelBuilder, loops: Loops, bounds: Bounds) -> None:
@@ -76,6 +77,8 @@ def _row_by_row(
         for (piece,) in _blocks(f, body, columns, 1):
             body.store(body.row(step.arg, indices), step, piece, _neutral(f, step, piece.lanes))
     for row in rows():
+        if loops.prefetched:
+            body.prefetch(loops.prefetched, row)
         body.enter_row(row)
         for (piece,) in _blocks(f, body, columns, 1):
             for step, value in body.run(piece):
