@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from feedline.executor.cpu.calls import run_instruction
 from feedline.executor.native.launch import SCRATCH_BYTES, Launch
 from feedline.executor.native.llvm.target import Target, host
-from feedline.executor.native.lowering import lower
+from feedline.executor.native.lowering import lower_loops
 from feedline.executor.native.runtime.gil import call_released
 from feedline.executor.native.runtime.interpreter import Slot, entries
 from feedline.executor.native.runtime.program import Program
@@ -56,9 +56,11 @@ class _State:
 
 
 class NativeTape:
+    """For a tape that has been through `lower_products`."""
+
     def __init__(self, tape: Tape, arena: Arena, target: Target | None = None) -> None:
         target = target or host()
-        steps = lower(tape.instructions, target)
+        steps = lower_loops(tape.instructions)
         self._arena, self._layout = arena, Layout(steps)
         self._program = Program(steps, len(tape.symbols.rows), target)
         self._without_gil, self._with_gil = entries()

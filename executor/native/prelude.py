@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from feedline.executor.native.kernels.hoisting import hoist
-from feedline.executor.native.kernels.lower import lower
 from feedline.executor.native.launch import Launch
 from feedline.executor.native.link import NativeTape
 from feedline.executor.native.llvm.target import host
+from feedline.executor.native.lowering import lower_products
 from feedline.executor.stamps import stamps
 from feedline.executor.tape.ir import Linked, Loop, Tape
 from feedline.executor.tape.memory import Arena
@@ -32,7 +32,7 @@ def link(tape: Tape, arena: Arena) -> Linked:
 
     lasting = set(stable)
     hoist(tape.instructions, lasting, is_fixed)
-    steps = lower(tape.instructions, host(), lasting)
+    steps = lower_products(tape.instructions, host(), lasting)
     early, rest = hoist(steps, stable, is_fixed)
     if not any(isinstance(step, Launch) for step in early):  # it would not repay the checking
         return NativeTape(Tape(steps, tape.symbols), arena)

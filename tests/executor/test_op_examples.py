@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from feedline import fluid
-from feedline.executor.native import link
+from feedline.executor.native import prelude
 from tests.executor.native.support import GuardedTape
 from tests.executor.support import watched
 from tests.program.examples import EXAMPLES, READS_VALUES, build
@@ -30,7 +30,7 @@ def test_an_example_matches_its_eager_run_on_the_cpu(name, place, record_at_once
         patch.setenv("FEEDLINE_EAGER", "1")
         wanted, ways = steps(example, fluid.CPUPlace())
     assert not ways.replays
-    monkeypatch.setattr(link, "NativeTape", GuardedTape)
+    monkeypatch.setattr(prelude, "NativeTape", GuardedTape)
     found, ways = steps(example, place)
     if isinstance(place, fluid.CPUPlace):
         monkeypatch.setenv("FEEDLINE_CPU_BACKEND", "numpy")

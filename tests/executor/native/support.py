@@ -9,7 +9,8 @@ from feedline.executor.native.launch import SCRATCH_BYTES
 from feedline.executor.native.link import NativeTape
 from feedline.executor.native.llvm.compiler import load
 from feedline.executor.native.llvm.target import emulated, host
-from feedline.executor.tape.ir import View
+from feedline.executor.native.lowering import lower_products
+from feedline.executor.tape.ir import Tape, View
 from feedline.executor.tape.sizes import evaluate, peak
 
 KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
@@ -86,7 +87,8 @@ class NativeHost(Host):
         self.target, self.kind = target and emulated(target), kind
 
     def link(self, tape):
-        self.linked = self.kind(tape, self.arena, self.target)
+        steps = lower_products(tape.instructions, self.target or host())
+        self.linked = self.kind(Tape(steps, tape.symbols), self.arena, self.target)
         return self.linked
 
     @property
