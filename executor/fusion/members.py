@@ -108,11 +108,26 @@ def may_overlap(first: View, second: View) -> bool:
         return True
     if not first.may_overlap(second):
         return False
+    for size, stride in zip(first.shape, first.strides, strict=True):
+        if not isinstance(size, int) and same(stride, first.dtype.itemsize):
+            if (a := _in_runs(first, size)) and (b := _in_runs(second, size)):
+                return may_overlap(a, b)
+            break
     for period in {abs(stride) for stride in first.strides if isinstance(stride, int)} - {0}:
         ours, theirs = _span(first, period), _span(second, period)
         if ours and theirs and ours[1] <= (theirs[0] - ours[0]) % period <= period - theirs[1]:
             return False
     return True
+
+
+def _in_runs(view: View, run: Int) -> View | None:
+    """With each `run` adjacent elements as one, if it touches them only so: a batch innermost."""
+    axes = zip(view.shape, view.strides, strict=True)
+    others = [axis for axis in axes if not same(axis, (run, view.dtype.itemsize))]
+    offset, *strides = (exact_quotient(n, run) for n in (view.offset, *(s for _, s in others)))
+    if len(others) != len(view.shape) - 1 or any(n is None for n in (offset, *strides)):
+        return None
+    return view._replace(offset=offset, shape=tuple(n for n, _ in others), strides=tuple(strides))
 
 
 def _span(view: View, period: int) -> tuple[int, int] | None:

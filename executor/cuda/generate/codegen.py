@@ -56,12 +56,12 @@ class Pass:
     @property
     def reads(self) -> list[View]:
         steps = (step for step in self.nest.body if step.kind in ("load", "gather"))
-        return [self.nest.args[step.arg] for step in steps]
+        return [_reach(step, self.nest.args[step.arg]) for step in steps]
 
     @property
     def writes(self) -> list[View]:
         steps = (step for step in self.nest.body if step.kind in EFFECTS)
-        return [self.target(step) for step in steps]
+        return [_reach(step, self.target(step)) for step in steps]
 
     def target(self, step: Step) -> View:
         is_partial = step.kind == "reduce" and self.ways > 1
@@ -71,6 +71,13 @@ class Pass:
     @property
     def threads(self) -> Int:
         return self.ways * math.prod(n for a, n in enumerate(self.nest.shape) if a not in self.axes)
+
+
+def _reach(step: Step, view: View) -> View:
+    """What a step may touch. An index can lead anywhere in the buffer."""
+    if step.kind in ("gather", "scatter"):
+        return View(view.buffer, 0, (view.buffer.nbytes,), (1,), np.dtype(np.uint8))
+    return view
 
 
 @dataclass(frozen=True, eq=False)

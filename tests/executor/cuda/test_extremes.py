@@ -11,7 +11,7 @@ L = fluid.layers
 
 EXTREMES = {
     "undefined": [np.nan, np.inf, -np.inf],
-    "far": [0.0, -0.0, 1e8, -1e8, 1e-20, 100.0, -100.0],
+    "far": [0.0, -0.0, 1e8, -3e8, 1e-20, 100.0, -100.0],
 }
 
 

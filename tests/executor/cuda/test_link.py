@@ -115,6 +115,17 @@ def test_the_updates_of_all_parameters_share_launches(cuda, parameters, launches
     assert check(cuda, function, np.full(1, 0.01, "float32"), *state)() == launches
 
 
+def test_a_part_of_a_table_waits_for_what_an_index_reaches(cuda):
+    def function(xp, table, rows, values):
+        xp.add.at(table, rows, values)
+        later = table[2:] * 2
+        picked = table.take(rows)
+        table[3:] = 0
+        return [later, picked]
+
+    check(cuda, function, draws(6), np.array([4, 2, 4, 5, 3]), draws(5))
+
+
 PARTS = [np.s_[:3], np.s_[1:4], np.s_[3:], np.s_[::2], np.s_[1::2], np.s_[4:1:-1]]
 WHERE = st.tuples(st.integers(0, 3), st.sampled_from(PARTS), st.booleans())
 STATEMENT = st.tuples(st.sampled_from(["=", "+=", "sum", "row", "@", "new"]), WHERE, WHERE)

@@ -23,7 +23,7 @@ def training(name, place, batch_size, batches=6):
     return lambda fetch: executor.run(main, fetch_list=[loss] * fetch, scope=scope)
 
 
-@pytest.mark.parametrize(("name", "launches"), [("softmax", 6), ("mlp", 21), ("lenet", 38)])
+@pytest.mark.parametrize(("name", "launches"), [("softmax", 6), ("mlp", 21), ("lenet", 32)])
 def test_a_step_allocates_and_waits_only_for_a_fetch(cuda, name, launches):
     step, caller = training(name, fluid.CUDAPlace(0), 64), threading.get_ident()
     for fetch in (True, False, False):
