@@ -11,6 +11,7 @@ from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.initializers import NumpyArrayInitializer
 from feedline.program.layers.layer import Layer, apply
+from feedline.program.layers.tensor import assign
 from feedline.program.ops.losses import SoftmaxWithCrossEntropy
 from feedline.program.ops.sampled import classes, losses
 from feedline.program.param_attr import AttrLike, ParamAttr
@@ -128,7 +129,12 @@ def sampled_softmax_with_cross_entropy(
     )
     if label.shape[-1] > 1:
         raise ValueError(f"As in Paddle, a sample has one label, but the labels are {label!r}.")
-    few, place = layer.apply(op, logits, label, customized_samples, customized_probabilities)
+    # Paddle's op wants these as outputs too, so it gets copies.
+    own = [
+        None if x is None else detached(assign(x))
+        for x in (customized_samples, customized_probabilities)
+    ]
+    few, place, *_ = layer.apply(op, logits, label, *own, out=(None, None, *own))
     loss = layer.result(SoftmaxWithCrossEntropy(), few, place)
     return loss / num_true
 

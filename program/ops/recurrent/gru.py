@@ -85,6 +85,7 @@ class GRU(Gated, type="gru", inputs="Input H0? Weight Bias?", outputs="Hidden"):
     activation: str = "tanh"
     gate_activation: str = "sigmoid"
     is_reverse: bool = False
+    scratch_outputs = "BatchGate", "BatchResetHiddenPrev", "BatchHidden"
 
     @property
     def activations(self) -> tuple[str, str]:

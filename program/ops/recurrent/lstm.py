@@ -39,6 +39,7 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
     gate_activation: str = "sigmoid"
     cell_activation: str = "tanh"
     candidate_activation: str = "tanh"
+    scratch_outputs: ClassVar[tuple[str, ...]] = "BatchGate", "BatchCellPreAct"
     differentiable: ClassVar[int] = 2
 
     def infer(self, x: Spec, h0: Spec | None, c0: Spec | None, weight: Spec, *rest: Spec) -> Any:
@@ -168,6 +169,7 @@ class ProjectedLSTM(
     cell_clip: float = 0.0
     proj_clip: float = 0.0
     proj_activation: str = "tanh"
+    scratch_outputs = *LSTM.scratch_outputs, "BatchHidden"
 
     def infer(self, *inputs: Any, **_: Any) -> Any:
         require_activations(self.proj_activation)

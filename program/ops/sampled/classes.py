@@ -24,9 +24,7 @@ from feedline.program.ops.sparse import sum_rows
 def fractions(ctx: Context, seed: int, count: int, seeded: Any = seeded_fractions) -> Array:
     """Draws from [0, 1) in float64: fresh ones for seed 0, and otherwise the same on every run."""
     if seed:
-        return ctx.machine.constant(ctx.machine.derive(seeded, seed, count)).reshape(
-            count
-        )
+        return ctx.machine.constant(ctx.machine.derive(seeded, seed, count)).reshape(count)
     # One float32 draw would favour some of a million classes by a sixteenth.
     coarse, fine = (ctx.machine.uniform((count,)).astype("float64") for _ in range(2))
     return coarse + fine * 2.0**-24
@@ -70,7 +68,7 @@ class SampleLogits(
     Op,
     type="sample_logits",
     inputs="Logits Labels CustomizedSamples? CustomizedProbabilities?",
-    outputs="SampledLogits SampledLabels",
+    outputs="SampledLogits SampledLabels Samples Probabilities",
 ):
     """The logits of the labels, then of distinct drawn classes, less the logs of their chances."""
 
@@ -79,8 +77,9 @@ class SampleLogits(
     remove_accidental_hits: bool = True
     num_samples: int = 1
     seed: int = 0
+    scratch_outputs = "LogitsDim", "LabelsDim"
 
-    def infer(self, x: Spec, labels: Spec, *custom: Spec | None) -> tuple[Spec, Spec]:
+    def infer(self, x: Spec, labels: Spec, *custom: Spec | None) -> tuple[Spec, ...]:
         require_floats(x)
         require_integers(labels, "labels")
         if len(x.shape) != 2 or not agree(labels.shape, (x.shape[0], -1)):
@@ -88,7 +87,8 @@ class SampleLogits(
         shape = x.shape[0], labels.shape[1] + self.num_samples
         if self.use_customized_samples and not all(c and agree(c.shape, shape) for c in custom):
             raise ValueError(f"customized samples and probabilities must have shape {list(shape)}")
-        return Spec(shape, x.dtype), Spec(labels.shape, np.dtype("int64"))
+        floats, ints = Spec(shape, x.dtype), Spec(shape, np.dtype("int64"))
+        return floats, ints.like(labels.shape), ints, floats
 
     def compute(self, ctx: Context, x: Array, labels: Array, classes: Array, chances: Array) -> Any:
         xp, (rows, true) = ctx.xp, labels.shape
@@ -101,7 +101,12 @@ class SampleLogits(
         if self.remove_accidental_hits:
             hits = (classes[:, true:, None] == classes[:, None, :true]).any(2)
             logits[:, true:] -= hits.astype(x.dtype) * 1e20
-        return logits, xp.broadcast_to(xp.arange(true), labels.shape)
+        return (
+            logits,
+            xp.broadcast_to(xp.arange(true), labels.shape),
+            classes.astype("int64"),
+            chances.astype(x.dtype),
+        )
 
     def _drawn(self, ctx: Context, labels: Array, count: int) -> tuple[Array, Array]:
         if not 0 < self.num_samples <= count:

@@ -1,7 +1,7 @@
 """Losses for very many classes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -80,6 +80,8 @@ class NCE(
     seed: int = 0
     is_sparse: bool = False
     remote_prefetch: bool = False  # Paddle sets it with is_sparse; it needs a parameter server
+    scratch_outputs = "SampleLogits", "SampleLabels"
+    neutral_attrs: ClassVar = {"custom_neg_classes": ((),)}
 
     def infer(self, x: Spec, label: Spec, weight: Spec, *rest: Spec | None) -> Spec:
         if self.num_neg_samples < 1 or not 1 < self.num_total_classes == weight.shape[0]:
@@ -141,6 +143,7 @@ class HierarchicalSigmoid(
     num_classes: int = 2
     is_sparse: bool = False
     remote_prefetch: bool = False
+    scratch_outputs = "PreOut", "W_Out"
 
     def infer(
         self,

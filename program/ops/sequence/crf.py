@@ -47,6 +47,8 @@ class LinearChainCRF(
     one product.
     """
 
+    scratch_outputs = "Alpha", "EmissionExps", "TransitionExps"
+
     def infer(self, x: Spec, weight: Spec, label: Spec, length: Spec | None) -> Spec:
         _check(x, weight, label, length)
         return Spec((-1 if length is None else x.shape[0], 1), x.dtype)

@@ -128,6 +128,7 @@ class WarpCTC(Op, type="warpctc", inputs="Logits Label LogitsLength? LabelLength
 
     blank: int = 0
     norm_by_times: bool = False  # divides only the gradient, as in Paddle
+    scratch_outputs = ("WarpCTCGrad",)
 
     def infer(self, x: Spec, label: Spec, steps: Spec | None, lengths: Spec | None) -> Spec:
         require_floats(x)
