@@ -10,7 +10,7 @@ from feedline.program.dtypes import DTypeLike
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.initializers import NumpyArrayInitializer
-from feedline.program.layers.layer import Layer, apply
+from feedline.program.layers.layer import Layer, apply, detached
 from feedline.program.layers.tensor import assign
 from feedline.program.ops.losses import SoftmaxWithCrossEntropy
 from feedline.program.ops.sampled import classes, losses

@@ -19,10 +19,10 @@ RECORDED = Path(__file__).parent / "recorded"
 FEEDLINE = [sys.executable, "-m", "feedline", "run"]
 
 
-def checkpoints_pass(writer, reader):
+def checkpoints_pass(writer, reader, script="checkpoints.py"):
     with tempfile.TemporaryDirectory() as folder:
         return not any(
-            subprocess.call([*python, SCRIPTS / "checkpoints.py", action, folder])
+            subprocess.call([*python, SCRIPTS / script, action, folder])
             for python, action in [(writer, "write"), (reader, "read")]
         )
 
@@ -38,12 +38,17 @@ def record(paddle):
     digests = dataset_digests(paddle).items()
     lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(digest)}" for name, digest in digests)
     (RECORDED / "datasets.json").write_text(f"{{\n{lines}\n}}\n")
+    record_files(paddle, "checkpoints")
+    record_files(paddle, "sequences")
+
+
+def record_files(paddle, name):
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.check_call([*paddle, SCRIPTS / "checkpoints.py", "write", folder])
+        subprocess.check_call([*paddle, SCRIPTS / f"{name}.py", "write", folder])
         for path in [*Path(folder).rglob("__model__"), *Path(folder).rglob("*.pdmodel")]:
             drop_local_paths(path)
         with tarfile.open(
-            RECORDED / "checkpoints.tar.xz", "w:xz", format=tarfile.GNU_FORMAT
+            RECORDED / f"{name}.tar.xz", "w:xz", format=tarfile.GNU_FORMAT
         ) as archive:
             archive.add(folder, ".")
 
@@ -67,6 +72,8 @@ def main():
     outcomes = {
         "saved by feedline, loaded by Paddle": checkpoints_pass(FEEDLINE, paddle),
         "saved by Paddle, loaded by feedline": checkpoints_pass(paddle, FEEDLINE),
+        "sequence models, from feedline": checkpoints_pass(FEEDLINE, paddle, "sequences.py"),
+        "sequence models, from Paddle": checkpoints_pass(paddle, FEEDLINE, "sequences.py"),
         "dataset readers": dataset_digests(FEEDLINE) == dataset_digests(paddle),
     }
     for name, same in outcomes.items():

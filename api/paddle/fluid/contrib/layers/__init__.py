@@ -2,4 +2,4 @@
 
 from feedline.paddle.fluid._exports import exported
 
-__getattr__, __dir__ = exported(__name__, ["program.layers"])
+__getattr__, __dir__ = exported(__name__, ["program.layers"], ["rnn_impl"])
