@@ -83,7 +83,8 @@ class NativeTape:
             start, state.offsets = block.ctypes.data, offsets
             for buffer, slot in program.temporaries.items():
                 state.slots[slot] = start + offsets[buffer]
-        state.slots[program.symbols], state.sizes = sizes, sizes
+        own = state.slots[program.symbols]  # linking the rest of a recording may have added more
+        own[:], state.sizes = sizes[: len(own)], sizes
         return state
 
     def _run(self, state: _State, parameters: tuple[Any, ...], times: Any = None) -> None:
