@@ -26,19 +26,20 @@ from feedline.program.ops.spans import (
 from feedline.program.ops.sparse import sum_rows
 
 
-def _neighbours(offsets: Offsets, start: int, size: int, direction: int) -> Table:
-    shifts = direction * (start + np.arange(size))
-    steps = offsets.steps[:, None] + shifts
-    inside = (steps >= 0) & (steps < offsets.lengths[offsets.owners, None])
-    return np.where(inside, np.arange(offsets.rows)[:, None] + shifts, -1).ravel()
+def _room(offsets: Offsets) -> Table:
+    """For each row, how many rows of its sequence come before it, and how many after."""
+    return np.stack([offsets.steps, offsets.lengths.repeat(offsets.lengths) - 1 - offsets.steps], 1)
 
 
 def _windows(
     parts: Spans, x: Array, start: int, size: int, direction: int = 1, fill: int = 0
 ) -> Array:
     """[row, place in the window, ...], with `fill` beyond the row's sequence."""
-    rows = parts.table((parts.rows * size,), _neighbours, start, size, direction)
-    return take_or(parts.xp, x, rows, fill).reshape(parts.rows, size, *x.shape[1:])
+    xp, room = parts.xp, parts.table((parts.rows, 2), _room)
+    shifts = parts.machine.constant(direction * (start + np.arange(size)))
+    inside = (-shifts <= room[:, :1]) & (shifts <= room[:, 1:])
+    rows = xp.where(inside, xp.arange(parts.rows)[:, None] + shifts, -1).reshape(parts.rows * size)
+    return take_or(xp, x, rows, fill).reshape(parts.rows, size, *x.shape[1:])
 
 
 class SequenceConv(Op, type="sequence_conv", inputs="X Filter"):
