@@ -86,6 +86,7 @@ class _Server:
             except BaseException as error:
                 self._unprepared = Failure.capture(error)
         elif message.tag == LOAD:
+            gc.disable()  # as for the first imports: loading makes many objects and no garbage
             self._function = None
             self._function = self._unprepared or _load(message)
             while sharing.received:
