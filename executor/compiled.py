@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 
 from feedline.executor.distributed import job
 from feedline.executor.places import CPUPlace, CUDAPlace, Place, cpu_places, cuda_places
-from feedline.executor.scope import Scope, global_scope
-from feedline.program.graph import Program, default_main_program
+from feedline.executor.scope import Scope
+from feedline.program.graph import Program
 
 
 class _Options:
@@ -120,55 +120,14 @@ class CompiledProgram:
     def bind(self, place: Place, scope: Scope) -> tuple[tuple[Place, ...], Scope]:
         """The places and scope to run in, given the executor's. The places are settled once."""
         if self._places is None:
-            self._places = tuple(cpu_places() if isinstance(place, CPUPlace) else _gpus(place))
+            self._places = tuple(cpu_places() if isinstance(place, CPUPlace) else gpus(place))
         self._scope = (self._shares_with and self._shares_with._scope) or scope
         return self._places, self._scope
 
 
-def _gpus(chosen: CUDAPlace | None = None) -> list[CUDAPlace]:
+def gpus(chosen: CUDAPlace | None = None) -> list[CUDAPlace]:
     """All visible devices, but only one for a rank, since its neighbours see them too."""
     visible = cuda_places()
     if job.current is None or "FLAGS_selected_gpus" in os.environ:
         return visible
     return [chosen or visible[job.current.ranks.local_rank % len(visible)]]
-
-
-class ParallelExecutor:
-    """The older spelling of `Executor.run` on `CompiledProgram.with_data_parallel`."""
-
-    def __init__(
-        self,
-        use_cuda: bool,
-        loss_name: str | None = None,
-        main_program: Program | None = None,
-        share_vars_from: "ParallelExecutor | None" = None,
-        exec_strategy: ExecutionStrategy | None = None,
-        build_strategy: BuildStrategy | None = None,
-        num_trainers: int = 1,
-        trainer_id: int = 0,
-        scope: Scope | None = None,
-    ) -> None:
-        from feedline.executor.executor import Executor
-
-        if num_trainers != 1:
-            raise NotImplementedError(
-                "ParallelExecutor(num_trainers=...) is not supported. Call "
-                "feedline.distributed.init() and launch with mpiexec instead."
-            )
-        places: Sequence[CPUPlace | CUDAPlace] = _gpus() if use_cuda else cpu_places()
-        self.device_count = len(places)
-        self._scope: Scope = share_vars_from._scope if share_vars_from else scope or global_scope()
-        self._executor = Executor(places[0])
-        compiled = CompiledProgram(main_program or default_main_program())
-        self._compiled = compiled.with_data_parallel(loss_name, places=places)
-
-    def run(
-        self, fetch_list: Any, feed: Any = None, feed_dict: Any = None, return_numpy: bool = True
-    ) -> list[Any]:
-        feed = feed_dict if feed is None else feed
-        return self._executor.run(
-            self._compiled, feed, fetch_list, scope=self._scope, return_numpy=return_numpy
-        )
-
-    def drop_local_exe_scopes(self) -> None:
-        """Temporaries do not pile up here, so there is nothing to drop."""

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from feedline.executor.places import CPUPlace, CUDAPlace, Place
+from feedline.executor.places import Place
 
 if TYPE_CHECKING:
     from feedline.executor.tape.ir import Linked, Tape
     from feedline.executor.tape.memory import Arena
-    from feedline.reader.feeding import FeedReader, LoD
+    from feedline.reader.feeding import LoD
 
 Array = Any  # a NumPy or a CuPy array
 
@@ -67,21 +67,5 @@ class Device(Protocol):
     def link(self, tape: "Tape") -> "Linked":
         """The function that runs the tape once, at any sizes, while this device is active."""
 
-    def open_source(self, reader: "FeedReader", devices: Sequence["Device"]) -> BatchSource:
-        """Deal `reader`'s batches to `devices`, which are all of this device's kind."""
-
     def synchronize(self) -> None:
         """Wait for all work issued so far."""
-
-
-def open_device(place: Place) -> Device:
-    """The one Device of a place. A CUDA place that cannot be used raises; it never falls back."""
-    if isinstance(place, CPUPlace):
-        from feedline.executor.cpu.device import HOST
-
-        return HOST
-    if isinstance(place, CUDAPlace):
-        from feedline.executor.cuda.device import open_cuda_device
-
-        return open_cuda_device(place)
-    raise TypeError(f"Expected fluid.CPUPlace() or fluid.CUDAPlace(0), not {place!r}.")

@@ -5,8 +5,8 @@ from typing import Any
 
 from feedline.executor.compiled import CompiledProgram
 from feedline.executor.datasets import RunsDatasets
-from feedline.executor.devices import open_device
 from feedline.executor.distributed import job
+from feedline.executor.opening import open_device
 from feedline.executor.places import CPUPlace, Place
 from feedline.executor.plan.cache import plans_of
 from feedline.executor.plan.feeds import Feed, split_rows

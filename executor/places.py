@@ -1,4 +1,4 @@
-"""Names for where a program runs. A place is only a name; `devices.open_device` opens it."""
+"""Names for where a program runs. A place is only a name; `opening.open_device` opens it."""
 
 import os
 from dataclasses import dataclass

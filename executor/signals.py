@@ -79,11 +79,13 @@ class _Hold:
         for number, handler in _Hold.callables:
             _sigaction(number, None, action := _Action())
             # Setting a handler also replaces what C code or siginterrupt() has set up.
-            self.swapped[number] = handler, None if _gist(action) == _Hold.plain else action
-            self._install(number, self)
+            self.swapped[number] = (
+                handler,
+                (own := None if _gist(action) == _Hold.plain else action),
+            )
+            self._install(number, self, own)
 
-    def _install(self, number: int, handler: Any) -> None:
-        action = self.swapped[number][1]
+    def _install(self, number: int, handler: Any, action: Any) -> None:
         _raw.signal(number, handler)
         if action is not None:
             if not _Hold.plain:
@@ -103,9 +105,9 @@ class _Hold:
                 self._deliver()
 
     def restore(self) -> None:
-        for number, (handler, _) in list(self.swapped.items()):
+        for number, (handler, action) in list(self.swapped.items()):
             if number in self.swapped and _raw.getsignal(number) in (self, handler):
-                self._install(number, handler)
+                self._install(number, handler, action)
             self.swapped.pop(number, None)
 
     def _deliver(self) -> None:

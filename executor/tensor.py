@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.executor.devices import Array, Device, open_device
+from feedline.executor.devices import Array, Device
 from feedline.executor.fetched import Fetched
+from feedline.executor.opening import open_device
 from feedline.executor.places import CPUPlace, Place
 from feedline.executor.stamps import note_lent
 from feedline.program.dtypes import VarType, var_type

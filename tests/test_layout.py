@@ -1,6 +1,8 @@
 """The rules of docs/architecture.md about who may import what."""
 
 import ast
+import collections
+import graphlib
 import re
 import sys
 
@@ -48,3 +50,34 @@ def test_importing_loads_no_optional_dependency(tmp_path):
     }
     assert "numpy" in loaded
     assert not loaded & {"PIL", "cupy", "cv2", "google_crc32c", "mpi4py", "torch", "tqdm"}
+
+
+def file_of(name):
+    """The file that defines a module, or the module that a name is imported from."""
+    parts = name.split(".")[1:]
+    folder = ROOT if parts[:1] and parts[0] in MAY_IMPORT else ROOT / "api"
+    for end in range(len(parts), -1, -1):
+        base = folder.joinpath(*parts[:end])
+        for path in base / "__init__.py", base.with_suffix(".py"):
+            if path.is_file():
+                return path
+    raise AssertionError(name)
+
+
+def circle_in(edges):
+    try:
+        graphlib.TopologicalSorter(edges).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions and for type checking count too."""
+    edges = collections.defaultdict(set)
+    for folder in [*MAY_IMPORT, "api"]:
+        for path, name in imports(folder):
+            if name.split(".")[0] == "feedline" and (target := file_of(name)) != path:
+                edges[str(path.relative_to(ROOT))].add(str(target.relative_to(ROOT)))
+    assert "executor/plan/plan.py" in edges["executor/executor.py"]
+    assert circle_in(edges) == []

@@ -1,6 +1,5 @@
 """The host as a Device."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -73,9 +72,6 @@ class Host:
     @property
     def is_native(self) -> bool:
         return is_native()
-
-    def open_source(self, reader: FeedReader, devices: Sequence[Device]) -> HostSource:
-        return HostSource(reader, len(devices))
 
     def synchronize(self) -> None:
         """Host work is done when its call returns."""

@@ -3,9 +3,9 @@
 import functools
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,10 @@ from numpy.typing import NDArray
 from feedline.executor.cuda.link import CudaTape, Kernels
 from feedline.executor.cuda.pinned import as_pinned, pinned_copy, pinned_pool
 from feedline.executor.cuda.runtime import Event, Stream, new_event, on_device, require_devices
-from feedline.executor.devices import Array, BatchSource, Device
+from feedline.executor.devices import Array, Device
 from feedline.executor.places import CUDAPlace, Place
 from feedline.executor.tape.ir import Linked, Tape
 from feedline.executor.tape.memory import Arena
-
-if TYPE_CHECKING:
-    from feedline.reader.feeding import FeedReader
 
 IN_FLIGHT_BYTES = 256 << 20  # how far `upload` may run ahead of the GPU, in pinned memory held
 PAGE_BYTES = 4096
@@ -147,11 +144,6 @@ class CudaDevice:
     def link(self, tape: Tape) -> Linked:
         with self.active():
             return CudaTape(tape, self, self.kernels)
-
-    def open_source(self, reader: "FeedReader", devices: Sequence[Device]) -> BatchSource:
-        from feedline.executor.cuda.staging.source import open_source
-
-        return open_source(reader, cast(Sequence[CudaDevice], devices))
 
     def synchronize(self) -> None:
         with self.active():

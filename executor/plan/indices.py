@@ -62,6 +62,24 @@ class CheckIndices(Op, inputs="X*", outputs=""):
         IndexCheck(name, IndexRange(0, size, ignored), self.user).verify(values)
 
 
+class CheckInput(Op, outputs=""):
+    """A check of an input as the first of the operators, so that it is recorded with them."""
+
+    type = "check_indices"
+    check: IndexCheck
+
+    @classmethod
+    def of(cls, check: IndexCheck) -> Operator:
+        return replace(check.user, op=cls(check=check), inputs=((check.name,),), outputs=())
+
+    def compute(self, ctx: Context, indices: Array) -> tuple[()]:
+        ctx.machine.check_range(self._verify, indices, *self.check.bounds[1:])
+        return ()
+
+    def _verify(self, values: NDArray[Any], size: int, ignored: int | None) -> None:
+        self.check.verify(values)
+
+
 def place_checks(
     operators: Sequence[Operator], given: Collection[str], on_host: bool
 ) -> tuple[list[IndexCheck], list[Operator]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from feedline.executor.devices import BatchSource, Device, DeviceBatch
+from feedline.executor.opening import open_source
 from feedline.executor.plan.feeds import Feed, Feeder
 from feedline.executor.plan.indices import IndexCheck
 from feedline.executor.scope import Scope
@@ -38,7 +39,7 @@ class Intake:
         for read in self.reads:
             _refuse_feeds(read, fed)
             self.names += read.output_arg_names
-            self._sources.append(devices[0].open_source(read.attr("reader"), devices))
+            self._sources.append(open_source(read.attr("reader"), devices))
 
     def check_with(self, checks: Sequence[IndexCheck]) -> None:
         self._checks = [(self.names.index(check.name), check) for check in checks]

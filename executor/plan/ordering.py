@@ -58,13 +58,15 @@ def _dependencies(steps: Sequence[Step], state: Collection[str]) -> dict[Step, s
     readers: dict[str, set[Step]] = defaultdict(set)
     before: dict[Step, set[Step]] = {}
     last_effect: set[Step] = set()
-    for previous, step in zip([None, *steps], steps, strict=False):
+    last_check: set[Step] = set()
+    for step in steps:
         read = [name for name in step.operator.input_arg_names if name in state]
         written = [name for name in step.operator.output_arg_names if name in state]
         sources = (*step.reads, *read, *written)
         before[step] = found = {writers[source] for source in sources if source in writers}
-        if previous and not previous.operator.outputs:  # a check of this step's indices
-            found.add(previous)
+        found |= last_check  # which must fail before anything is changed
+        if not step.operator.outputs:
+            last_check = {step}
         if step.has_effect:
             found |= last_effect
             last_effect = {step}

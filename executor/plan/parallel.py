@@ -25,6 +25,7 @@ class ParallelPlan(Plan):
     The others borrow its state before each step, so a load or a `set` is never missed.
     """
 
+    checks_in_step = False  # or the first place would have changed its state by then
     carries_statistics = False  # for places that cannot borrow them
 
     def __init__(self, request: Request) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from feedline.executor.devices import Device, DeviceBatch
 from feedline.executor.plan.feeds import Feed
 from feedline.executor.plan.fetching import fetched
-from feedline.executor.plan.indices import place_checks
+from feedline.executor.plan.indices import CheckInput, place_checks
 from feedline.executor.plan.intake import Intake
 from feedline.executor.plan.regions import has_effect
 from feedline.executor.plan.routine import Routine, as_value
@@ -52,6 +52,8 @@ class Call(NamedTuple):
 class Plan:
     """It belongs to no scope: each run finds its state anew."""
 
+    checks_in_step = True  # the fed labels and ids, or else before it
+
     def __init__(self, request: Request) -> None:
         self.request, self.fetches, self.device = request, request.fetches, request.devices[0]
         self.lock = threading.RLock()  # one run at a time, but a signal's handler may begin another
@@ -60,6 +62,10 @@ class Plan:
         self.intake = Intake(request.block, request.fed, request.devices)
         given = self.intake.names
         checks, operators = place_checks(_select(request, given), given, self.device.xp is np)
+        if self.checks_in_step and self.device.xp is np:
+            whole = [c for c in checks if request.block.vars[c.name].numpy_dtype.kind in "iu"]
+            checks = [check for check in checks if check not in whole]
+            operators = [*map(CheckInput.of, whole), *operators]
         self.intake.check_with(checks)
         self._whole = self._routine(operators, given, self.fetches)
         _require_inputs(self._whole)

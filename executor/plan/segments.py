@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline.executor.forks import no_fork
 from feedline.executor.plan.leaves import (
     Forms,
     Leaf,
@@ -130,13 +131,14 @@ class Segment(Stretch):
                     return
         if (reason := self._reason_not_to_record(frame, forms, leaves)) is None:
             try:
-                recording, results = self._record(forms, leaves, frame)
+                with no_fork:  # the first replay imports too
+                    recording, results = self._record(forms, leaves, frame)
+                    made = recording.run(leaves)
             except NotTraceable as refusal:
                 reason = "an op turned out to need the host"
                 if not any(step.host_reason for step in self.steps):
                     reason = self._refusal = str(refusal)
             else:
-                made = recording.run(leaves)
                 assert made is not None, "a recording serves the inputs that it was made for"
                 self._finish(frame, recording, unflatten(results, made))
                 return

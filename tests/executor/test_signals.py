@@ -123,8 +123,8 @@ def test_a_handler_that_raises_while_the_others_are_put_back_leaves_none_out(han
     handle(signal.SIGTERM, kept := lambda *_: None)
     install, calls = signals._Hold._install, []
 
-    def install_then_interrupt(hold, number, handler):
-        install(hold, number, handler)
+    def install_then_interrupt(hold, number, handler, action):
+        install(hold, number, handler, action)
         if handler is signal.default_int_handler and not calls:
             calls.append(number)
             signal.raise_signal(signal.SIGINT)

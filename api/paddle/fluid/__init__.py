@@ -5,7 +5,8 @@ from feedline.paddle._namespace import namespace
 __all__, __getattr__, __dir__ = namespace(
     __name__,
     {
-        "executor.compiled": "BuildStrategy CompiledProgram ExecutionStrategy ParallelExecutor",
+        "executor.compiled": "BuildStrategy CompiledProgram ExecutionStrategy",
+        "executor.parallel_executor": "ParallelExecutor",
         "executor.executor": "Executor",
         "executor.places": "CPUPlace CUDAPlace cpu_places cuda_places",
         "executor.scope": "Scope global_scope scope_guard",

@@ -4,7 +4,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, Self
 
-from feedline.executor.devices import BatchSource, DeviceBatch, open_device
+from feedline.executor.devices import DeviceBatch
+from feedline.executor.opening import open_device, open_source
 from feedline.executor.places import CUDAPlace, Place
 from feedline.executor.tensor import LoDTensor
 from feedline.reader.engine.epoch import Epoch
@@ -37,7 +38,7 @@ class Steps:
         self._on_cuda = isinstance(places[0], CUDAPlace)
         reader.reset()
         reader.places = len(places)
-        self._source = self._open_source()
+        self._source = open_source(self._reader, self._devices, keep=True)  # the user may hold them
         reader.start()
         self._epoch, self._ended = reader.epoch, False
         self._tag = _EpochTag(self._epoch)
@@ -80,15 +81,6 @@ class Steps:
 
     def _is_current(self) -> bool:
         return self._reader.started and self._reader.epoch is self._epoch
-
-    def _open_source(self) -> BatchSource:
-        """The user may keep a step's tensors, so their memory is never refilled."""
-        if not self._on_cuda:
-            source: BatchSource = self._devices[0].open_source(self._reader, self._devices)
-            return source
-        from feedline.executor.cuda.staging.source import open_source
-
-        return open_source(self._reader, self._devices, keep=True)
 
     def _tensors(self, batch: DeviceBatch, device: Any) -> list[LoDTensor]:
         lods = batch.lods or [()] * len(batch.arrays)

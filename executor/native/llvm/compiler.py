@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-import threading
 from functools import cache
 from typing import Any
 
+from feedline.executor.forks import no_fork
 from feedline.executor.native.llvm.builder import ENTRY
 from feedline.executor.native.llvm.cache import Cache, default_folder
 from feedline.executor.native.llvm.target import Target, host
@@ -18,17 +18,12 @@ _FORMAT = 2  # changes with the way in which a given text is compiled
 # only for an object that has data.
 _ROOM_FOR_IMPORTS = "\n@room = internal global i64 1"
 
-_lock = threading.RLock()
 _addresses: dict[str, int] = {}
-if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the middle of a call
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 
 
 def load(text: str, target: Target) -> int:
     """The address of a Builder's function, which stays valid as long as the process lives."""
-    with _lock:
+    with no_fork:
         llvm = _llvm()
         identity = repr((_FORMAT, llvm.llvm_version_info, target)) + text
         name = "f" + hashlib.sha256(identity.encode()).hexdigest()[:40]
@@ -46,7 +41,7 @@ def load(text: str, target: Target) -> int:
 
 def check_system() -> None:
     """Raises ImportError or OSError if this process cannot run new code from LLVM."""
-    with _lock:
+    with no_fork:
         if _llvm().llvm_version_info < _OLDEST_LLVM:
             raise ImportError("llvmlite is older than 0.45")
         if not host().triple.startswith(("x86_64", "aarch64", "arm64")):
@@ -58,18 +53,18 @@ def check_system() -> None:
 
 def has_symbol(name: str) -> bool:
     """Whether code may call this C function. LLVM would end the process over one that it lacks."""
-    with _lock:
+    with no_fork:
         _engine()  # which makes the process's own symbols known
         return bool(_llvm().address_of_symbol(name))
 
 
 def compile_object(text: str, target: Target) -> bytes:
-    with _lock:
+    with no_fork:
         return bytes(_shared_machine(target).emit_object(_optimized(text, target)))
 
 
 def assembly(text: str, target: Target) -> str:
-    with _lock:
+    with no_fork:
         return str(_shared_machine(target).emit_assembly(_optimized(text, target)))
 
 

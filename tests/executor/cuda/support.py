@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.cuda.device import open_cuda_device
+from feedline.executor.opening import open_source
 from feedline.executor.places import CUDAPlace
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding import FeedReader, Slot
@@ -42,7 +43,7 @@ class Consumer:
 
     def __init__(self, reader, devices, seen=None):
         self.devices, self.seen = devices, [] if seen is None else seen
-        self.source = devices[0].open_source(reader, devices)
+        self.source = open_source(reader, devices)
 
     def step(self):
         try:

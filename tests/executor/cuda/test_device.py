@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.cuda.runtime import device_count, require_devices
-from feedline.executor.devices import open_device
+from feedline.executor.opening import open_device
 from feedline.executor.places import CUDAPlace
 from tests.executor.cuda.support import open_devices
 from tests.simulated.modules import simulate

@@ -12,6 +12,7 @@ from feedline.executor.cuda import prefetch as prefetch_module
 from feedline.executor.cuda.device import CudaDevice
 from feedline.executor.cuda.prefetch import prefetch_to_device
 from feedline.executor.cuda.staging import double_buffer, source, thread
+from feedline.executor.opening import open_source
 from feedline.executor.places import CUDAPlace
 from tests.executor.cuda.support import Consumer, numbered_reader, numbered_samples, open_devices
 from tests.simulated.machine import Site
@@ -139,7 +140,7 @@ def test_a_step_never_makes_its_thread_wait(cuda, double):
 
 def test_steady_staging_allocates_nothing(cuda):
     reader = numbered_reader(lambda: numbered_samples(200))
-    source = (device := open_devices(cuda, 0)[0]).open_source(reader, [device])
+    source = open_source(reader, open_devices(cuda, 0))
     reader.start()
     with cuda.recording() as log:
         for _ in range(200):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.cuda import pinned
+from feedline.executor.opening import open_source
 from feedline.reader.engine.errors import EOFException
 from feedline.reader.feeding import FeedReader, Slot
 from feedline.reader.telemetry import timeline
@@ -55,7 +56,7 @@ def test_lod_batches_on_two_devices(cuda, double):
     reader = FeedReader(slots, 2, name="words", use_double_buffer=double)
     reader.set_sample_lists(lambda: ([([n] * n,) for n in batch] for batch in lengths))
     devices = open_devices(cuda, 0, 1)
-    source = devices[0].open_source(reader, devices)
+    source = open_source(reader, devices)
     reader.start()
     for expected in (lengths[:2], lengths[2:]):
         for device, batch, (a, b) in zip(devices, source.take(), expected, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.cpu.device import HOST
-from feedline.executor.devices import open_device
+from feedline.executor.opening import open_device
 from feedline.executor.tape.ir import NotTraceable
 from feedline.executor.tape.recorder import Recorder
 from feedline.executor.tape.sizes import same

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.cpu.device import HOST
-from feedline.executor.devices import open_device
+from feedline.executor.opening import open_device
 from feedline.executor.tape.ir import NotTraceable
 from feedline.executor.tape.memory import Layout
 from feedline.executor.tape.recorder import Recorder
