@@ -1,6 +1,6 @@
 """The steps of a Nest, written for one vector of its innermost axis at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,14 @@ class Piece(NamedTuple):
     first: Int
     lanes: int
     mask: Value | None = None
+
+
+class Share(NamedTuple):
+    """One of `count` equal ranges of the values that an `index` step may have."""
+
+    step: int
+    number: Int
+    count: Int
 
 
 def is_exactly(value: Any, number: int) -> bool:
@@ -94,7 +102,18 @@ class Body:
             if not varies:
                 self._compute(number, Piece(0, 1))
 
-    def prefetch(self, numbers: Sequence[int], indices: dict[int, Int]) -> None:
+    def is_in(self, share: Share | None, value: Callable[[int], Value] | None = None) -> Any:
+        """Whether this row's index is, or else the one that `value` computes."""
+        if share is None:
+            return True
+        value = value or self._values.__getitem__
+        size = value(self._steps[share.step].operands[1])
+        place = value(share.step) * share.count - share.number * size
+        return (place >= 0) & (place < size)
+
+    def prefetch(
+        self, numbers: Sequence[int], indices: dict[int, Int], share: Share | None
+    ) -> None:
         """Ask for the rows that these gathers and scatters will want a few rows from now."""
         f, axis = self._f, len(self._shape) - 2
         ahead = indices | {axis: f.min(indices[axis] + _ROWS_AHEAD, self._shape[axis] - 1)}
@@ -109,6 +128,8 @@ class Body:
 
         for step in (self._steps[number] for number in numbers):
             row = self.row(step.arg, ahead) + value(step.operands[-1])
+            if step.kind == "scatter":  # another thread's rows are best left in its own cache
+                row = f.select(self.is_in(share, value), row, f.scratch)
             length = min(self._shape[-1] * step.dtype.itemsize, _PREFETCHED_BYTES)
             for offset in (*range(0, length - 1, 64), length - 1):
                 (row + offset).prefetch()

@@ -1,5 +1,6 @@
 """Turns a Nest into launches, and divides its indices into chunks for the threads."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -9,8 +10,9 @@ from feedline.executor.fusion.fuse import fuse
 from feedline.executor.fusion.nest import EFFECTS, Nest, Step
 from feedline.executor.native.launch import FRESH_KEY, KernelBuilder, Launch, Out, RunTime, kernel
 from feedline.executor.native.llvm.values import Int
-from feedline.executor.native.loops.body import Number, Strided, is_exactly
+from feedline.executor.native.loops.body import Number, Share, Strided, is_exactly
 from feedline.executor.native.loops.nests import STRIP, Bounds, Loops, write_loops
+from feedline.executor.native.loops.tables import distant_rows, scattered_row
 from feedline.executor.native.loops.ufuncs import cost, renders
 from feedline.executor.tape.ir import Reduce, Scalar, View
 from feedline.executor.tape.sizes import generic
@@ -18,7 +20,7 @@ from feedline.executor.tape.sizes import generic
 CHUNK_COST = 1 << 17  # iterations times their cost: some five microseconds
 _ALIGNMENT = 64  # elements; chunks of the innermost axis share no cache line and split no vector
 _SHORT_ROW = 63
-_CACHE_BYTES = 2 << 20
+_MAX_OWNERS = min(os.cpu_count() or 1, 8)  # each reads every index. Results do not depend on it
 _MAX_WAYS = 256
 _MIN_ROWS_OF_A_WAY = 32  # or else the partial totals would be much of the work
 
@@ -39,6 +41,10 @@ def launches(nest: Nest) -> Iterator[Launch]:
     inner, weight = len(sizes) - 1, iteration_cost(nest)
     wanted, down = prod(sizes) * weight // CHUNK_COST & -2, _down_axes(nest)
     free = sorted((axis for axis in range(inner) if axis not in merged), key=down.__contains__)
+    if wanted > 1 and not free and (index := scattered_row(nest)) is not None:
+        owners = RunTime(min(wanted, _MAX_OWNERS))
+        yield _scatter(as_loops(nest), index, owners, label=nest.labels)
+        return
     division, finishing = _Division(()), list[Reduce]()
     if merged and any(step.kind == "reduce" for step in nest.body):
         ways = min(wanted // prod(sizes[axis] for axis in free), _MAX_WAYS)
@@ -107,29 +113,10 @@ def as_loops(nest: Nest, divides_rows: bool = False) -> Loops:
     shape = (*map(RunTime, outer), RunTime(length) if divides_rows or is_flat else length)
     reduced = nest.merged_axes if any(step.kind == "reduce" for step in nest.body) else ()
     args = tuple(passed(*each) for each in enumerate(nest.args))
-    prefetched = tuple(_distant_rows(nest)) if outer and isinstance(shape[-1], int) else ()
+    prefetched = tuple(distant_rows(nest)) if outer and isinstance(shape[-1], int) else ()
     return Loops(
         nest.body, args, shape, tuple(reduced), iteration_cost(nest), _down_axes(nest), prefetched
     )
-
-
-def _distant_rows(nest: Nest) -> Iterator[int]:
-    """The gathers and scatters in tables beyond the cache, whose indices are known in advance."""
-
-    def is_known(step: Step) -> bool:
-        if step.kind == "load":
-            return is_exactly(nest.args[step.arg].strides[-1], 0)
-        is_pure = step.kind not in ("gather", "uniform")
-        return is_pure and all(is_known(nest.body[operand]) for operand in step.operands)
-
-    for number, step in enumerate(nest.body):
-        table = nest.args[step.arg].buffer if step.kind in ("gather", "scatter") else None
-        if (
-            table
-            and generic(table.nbytes) > _CACHE_BYTES
-            and is_known(nest.body[step.operands[-1]])
-        ):
-            yield number
 
 
 def _down_axes(nest: Nest) -> tuple[int, ...]:
@@ -173,6 +160,13 @@ def _nest(f: KernelBuilder, loops: Loops, division: _Division) -> None:
         index, chunk = chunk % shape[axis], chunk // shape[axis]
         bounds[axis] = index, index + 1
     write_loops(f, loops, bounds)
+
+
+@kernel
+def _scatter(f: KernelBuilder, loops: Loops, index: int, owners: Int) -> None:
+    """Each chunk owns a range of the table, and does the iterations whose rows lie in it."""
+    share = Share(index, f.chunks(owners), owners)
+    write_loops(f, loops._replace(share=share), [(0, size) for size in loops.shape])
 
 
 def _part_length(f: KernelBuilder, loops: Loops, axis: int, parts: Int) -> Any:

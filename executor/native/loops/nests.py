@@ -10,7 +10,7 @@ from feedline.executor.fusion.nest import Step
 from feedline.executor.native.launch import KernelBuilder
 from feedline.executor.native.llvm.builder import Variable
 from feedline.executor.native.llvm.values import Int, Value
-from feedline.executor.native.loops.body import Body, Piece
+from feedline.executor.native.loops.body import Body, Piece, Share
 from feedline.executor.native.loops.ufuncs import apply
 
 Range = tuple[Int, Int]
@@ -32,6 +32,7 @@ class Loops(NamedTuple):
     # Outer axes to walk down for a few vectors of columns at a time, instead of row by row.
     down: tuple[int, ...]
     prefetched: tuple[int, ...]  # the steps that take or put whole rows of a large table
+    share: Share | None = None
 
 
 def write_loops(f: KernelBuilder, loops: Loops, bounds: Bounds) -> None:
@@ -78,11 +79,12 @@ def _row_by_row(
             body.store(body.row(step.arg, indices), step, piece, _neutral(f, step, piece.lanes))
     for row in rows():
         if loops.prefetched:
-            body.prefetch(loops.prefetched, row)
+            body.prefetch(loops.prefetched, row, loops.share)
         body.enter_row(row)
-        for (piece,) in _blocks(f, body, columns, 1):
-            for step, value in body.run(piece):
-                body.merge(step, piece, value)
+        with f.when(body.is_in(loops.share)):
+            for (piece,) in _blocks(f, body, columns, 1):
+                for step, value in body.run(piece):
+                    body.merge(step, piece, value)
 
 
 def _neutral(f: KernelBuilder, step: Step, lanes: int) -> Value:
