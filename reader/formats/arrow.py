@@ -1,6 +1,6 @@
 """Arrow's columns as NumPy values."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, pairwise, repeat
 from typing import Any
 
@@ -14,9 +14,25 @@ def library() -> Any:
     return require("pyarrow", "tables")
 
 
-def rows(table: Any) -> Iterator[dict[str, Any]]:
-    """A dict for each row of a Table or a RecordBatch."""
-    return _dicts(table.column_names, table.columns)
+def columns(table: Any) -> dict[str, NDArray[Any]]:
+    """Of a Table or a RecordBatch."""
+    return dict(zip(table.column_names, map(column, table.columns), strict=True))
+
+
+def column(array: Any) -> NDArray[Any]:
+    """`to_numpy`, with lists of numbers that happen to have one length as one array."""
+    pa = library()
+    array = _whole(array)
+    if isinstance(array.type, pa.ListType | pa.LargeListType) and not pa.types.is_map(array.type):
+        lengths = np.diff(array.offsets.to_numpy())
+        if len(array) and not array.null_count and (lengths == lengths[0]).all():
+            return _lists(array, int(lengths[0]))
+    return to_numpy(array)
+
+
+def rows(columns: Mapping[Any, NDArray[Any]]) -> Iterator[dict[Any, Any]]:
+    values = zip(*map(cells, columns.values()), strict=True)
+    return map(dict, map(zip, repeat(list(columns)), values))
 
 
 def cells(column: NDArray[Any]) -> Iterable[Any]:
@@ -29,9 +45,7 @@ def to_numpy(array: Any) -> NDArray[Any]:
 
     A list of numbers becomes an array, another list a list, and a struct a dict.
     """
-    pa, kind = library(), array.type
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    pa, kind, array = library(), array.type, _whole(array)
     if isinstance(kind, pa.FixedShapeTensorType) and not array.null_count:
         return np.array(array.to_numpy_ndarray())
     if isinstance(kind, pa.BaseExtensionType):
@@ -39,9 +53,13 @@ def to_numpy(array: Any) -> NDArray[Any]:
     if pa.types.is_dictionary(kind):
         return to_numpy(array.dictionary_decode())
     if pa.types.is_struct(kind) and kind.num_fields:
-        return _with_gaps(_dicts([field.name for field in kind], array.flatten()), array)
+        fields = zip(kind, array.flatten(), strict=True)
+        return _with_gaps(rows({field.name: column(values) for field, values in fields}), array)
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        return array.to_numpy(False) if pa.types.is_map(kind) else _lists(array)
+        size = getattr(kind, "list_size", None)
+        return array.to_numpy(False) if pa.types.is_map(kind) else _lists(array, size)
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return np.asarray(array.to_numpy(zero_copy_only=False))
     if not pa.types.is_primitive(kind) or pa.types.is_time(kind) or pa.types.is_null(kind):
         return np.fromiter(array.to_pylist(), object, len(array))
     if array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
@@ -50,14 +68,14 @@ def to_numpy(array: Any) -> NDArray[Any]:
     return values
 
 
-def _dicts(names: Sequence[str], columns: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    values = zip(*(cells(to_numpy(column)) for column in columns), strict=True)
-    return map(dict, map(zip, repeat(names), values))
+def _whole(array: Any) -> Any:
+    if not isinstance(array, library().ChunkedArray):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
-def _lists(array: Any) -> NDArray[Any]:
+def _lists(array: Any, size: int | None) -> NDArray[Any]:
     flat = to_numpy(array.flatten())
-    size = getattr(array.type, "list_size", None)
     if size is not None and not (array.null_count or flat.dtype.hasobject):
         return flat.reshape(len(array), size, *flat.shape[1:])
     ends = accumulate(array.value_lengths().fill_null(0).to_pylist(), initial=0)

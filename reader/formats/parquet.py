@@ -1,7 +1,6 @@
-"""Parquet files, a row at a time. A position is a count of rows."""
+"""Parquet files, some rows at a time. A position is a count of rows."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 from typing import Any
 
 from feedline.reader.formats import arrow, streams
@@ -11,8 +10,8 @@ from feedline.reader.formats.streams import damage
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 1024, 1 << 23
 
 
-def read_parquet(path: str, start: int, columns: Sequence[str] | None) -> Iterator[tuple[Any, int]]:
-    """Each row as a dict. An error takes the place of what is left of a damaged row group."""
+def read_parquet(path: str, start: int, columns: Sequence[str] | None) -> Iterator[tuple[Any, Any]]:
+    """Columns with the position after each row. An error stands for the rest of its row group."""
     errors = OSError, ValueError, arrow.library().ArrowException
     with streams.open_file(path) as file:
         try:
@@ -33,9 +32,8 @@ def read_parquet(path: str, start: int, columns: Sequence[str] | None) -> Iterat
             size = min(max(fitting, 1), _ROWS_AT_ONCE)
             try:
                 for batch in reader.iter_batches(size, [number], columns, use_threads=False):
-                    if done + len(batch) > start:
-                        first = max(done, start)
-                        yield from zip(arrow.rows(batch.slice(first - done)), count(first + 1))
+                    if after := range(max(done, start) + 1, done + len(batch) + 1):
+                        yield arrow.columns(batch[-len(after) :]), after
                     done += len(batch)
                 if done != end:
                     raise ValueError("it has another number of rows than the footer says")

@@ -18,7 +18,7 @@ from feedline.reader.formats.streams import SKIP_OR_REPAIR, damage
 
 _BLOCK_CHARACTERS = 1 << 17
 
-Rows = Iterator[tuple[Any, tuple[int, int]]]
+Rows = Iterator[tuple[Any, Any]]
 
 
 class _Schema(NamedTuple):
@@ -41,7 +41,7 @@ class CsvReader:
         self._columns, self._given, self._decimal = columns, given, decimal
 
     def __call__(self, path: str, start: Any) -> Rows:
-        """Each row as a dict, or an error in its place."""
+        """Columns with the position after each row, or an error in one row's place."""
         if (layout := find_layout(path, self._options)) is None:
             return
         self._check_names(path, layout)
@@ -141,7 +141,7 @@ class _Parser:
             return
         table = self._parse(block)
         if not isinstance(table, ValueError):
-            yield from zip(arrow.rows(table), [record.end for record in block], strict=True)
+            yield arrow.columns(table), [record.end for record in block]
         elif len(block) == 1:
             yield table, block[0].end
         else:

@@ -104,7 +104,7 @@ def _of_arrow(column: Any) -> Column:
     if numeric and not column.null_count:
         return np.asarray(column.to_numpy())
     if column.num_chunks == 1:
-        return lambda indices: arrow.to_numpy(column.chunk(0).take(indices))
+        return lambda indices: arrow.column(column.chunk(0).take(indices))
     chunks = column.chunks
     starts = np.cumsum([0, *map(len, chunks)])
 
@@ -113,6 +113,6 @@ def _of_arrow(column: Any) -> Column:
         numbers = starts.searchsorted(indices, "right") - 1
         places = zip(numbers.tolist(), (indices - starts[numbers]).tolist(), strict=True)
         cells = [chunks[number].slice(at, 1) for number, at in places]
-        return arrow.to_numpy(arrow.library().concat_arrays(cells))
+        return arrow.column(arrow.library().concat_arrays(cells))
 
     return look_up

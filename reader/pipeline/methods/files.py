@@ -25,7 +25,7 @@ from feedline.reader.pipeline.recipe import Recipe
 from feedline.reader.pipeline.run import Randomness
 from feedline.reader.pipeline.sizes import ENDLESS
 from feedline.reader.pipeline.stage import Stage
-from feedline.reader.pipeline.stages import selecting
+from feedline.reader.pipeline.stages import shuffling
 from feedline.reader.pipeline.stages.files import Files, Format
 from feedline.reader.pipeline.stages.interleave import Interleave
 from feedline.reader.pipeline.stages.mapping import UserFunction
@@ -53,7 +53,7 @@ class FileSources(Recipe):
         """The paths that match a pattern, or several. Shuffled unless `shuffle` is False."""
         stage: Stage = Slices("list_files", match_files(file_pattern))
         if shuffle is None or shuffle:
-            stage = selecting.shuffle(stage, ENDLESS, Randomness(seed))
+            stage = shuffling.shuffle(stage, ENDLESS, Randomness(seed))
         return cls(stage, name)
 
     @classmethod
@@ -126,7 +126,7 @@ class FileSources(Recipe):
         options = Options(names, header, delimiter, skip_rows, _encoding(encoding))
         files = _some_files(paths)
         read = CsvReader(files, options, columns, _types(types, columns), decimal)
-        return cls(Files(files, Format("from_csv", read, _LINE, 2)), name)
+        return cls(Files(files, Format("from_csv", read, _LINE, 2, columnar=True)), name)
 
     @classmethod
     def from_parquet(
@@ -135,7 +135,7 @@ class FileSources(Recipe):
         """Each row as a dict. Only `columns` are read, if they are given."""
         arrow.library()
         read = partial(read_parquet, columns=arguments.names(columns, "columns"))
-        format = Format("from_parquet", read, "row {} (from 1)")
+        format = Format("from_parquet", read, "row {} (from 1)", columnar=True)
         return cls(Files(_some_files(paths), format), name)
 
     @classmethod

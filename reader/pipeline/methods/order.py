@@ -8,7 +8,7 @@ from feedline.reader.pipeline.arguments import integer
 from feedline.reader.pipeline.recipe import Recipe, stage_of
 from feedline.reader.pipeline.run import Randomness
 from feedline.reader.pipeline.sizes import ENDLESS, Share
-from feedline.reader.pipeline.stages import selecting, sharding
+from feedline.reader.pipeline.stages import selecting, sharding, shuffling
 from feedline.reader.pipeline.stages.joining import Concatenate
 
 _UNKNOWN_CARDINALITY = -2
@@ -26,7 +26,7 @@ class Ordering(Recipe):
         whole = buffer_size == _UNKNOWN_CARDINALITY
         size = ENDLESS if whole else integer(buffer_size, "buffer_size", minimum=1)
         randomness = Randomness(seed, reshuffle_each_iteration is None or reshuffle_each_iteration)
-        return self._then(selecting.shuffle(self._stage, size, randomness), name)
+        return self._then(shuffling.shuffle(self._stage, size, randomness), name)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Self:
         """`count` passes in a row; None and -1 mean for ever."""

@@ -2,12 +2,14 @@
 
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from feedline.reader.formats.paths import is_url
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.run import Items, Position, Run
+from feedline.reader.pipeline.chunks import Chunk
+from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.stage import Stage
 
 
@@ -21,6 +23,7 @@ class Format(NamedTuple):
     read: Callable[[str, Any], Iterator[tuple[Any, Any]]]
     describe: str  # the record before a place, whose numbers fill it in
     numbers: int = 1  # in a place
+    columnar: bool = False  # a record is a dict of columns, and comes with a place for each row
 
 
 class Files(Stage):
@@ -36,9 +39,17 @@ class Files(Stage):
         ]
         super().__init__(f"{format.method}({len(paths)}, {zlib.crc32(repr(marks).encode()):08x})")
         self.title = format.method
-        self._paths, self._format = paths, format
+        self._paths, self._format, self.chunked = paths, format, format.columnar
 
     def read(self, run: Run, start: Position) -> Items:
+        records = self._records(run, start)
+        columnar = self._format.columnar
+        return chain.from_iterable(starmap(_rows, records)) if columnar else records
+
+    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
+        return starmap(_chunk, self._records(run, start))
+
+    def _records(self, run: Run, start: Position) -> Items:
         first, place = start or (0, 0)
         for number in range(first, len(self._paths)):
             records = self._format.read(self._paths[number], place)
@@ -71,3 +82,12 @@ class Files(Stage):
             return None
         numbers = [place] if isinstance(place, int) else place
         return f"{self._format.describe.format(*numbers)} of {self._paths[number]}"
+
+
+def _chunk(columns: Any, position: Position) -> Chunk:
+    number, places = position
+    return Chunk(columns, len(places), lambda row: (number, places[row]))
+
+
+def _rows(record: Any, position: Position) -> Iterable[tuple[Any, Position]]:
+    return [(record, position)] if type(record) is Failed else _chunk(record, position).items()

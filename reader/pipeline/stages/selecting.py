@@ -1,36 +1,18 @@
-"""shuffle, repeat, take and skip.
+"""repeat, take and skip.
 
 Each first tries to choose indices at the source. The classes here serve input that has none.
 """
 
 import itertools
-import math
-from collections import OrderedDict
-from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.indexed.orders import Repeated, Shuffled, Stride
-from feedline.reader.pipeline.run import Items, Position, Randomness, Run
+from feedline.reader.pipeline.chunks import Chunk
+from feedline.reader.pipeline.indexed.orders import Repeated, Stride
+from feedline.reader.pipeline.run import Items, Position, Run
 from feedline.reader.pipeline.sizes import ENDLESS, Share
 from feedline.reader.pipeline.stage import Stage
-
-_DRAWS_PER_BLOCK = 1024
-
-
-def shuffle(parent: Stage, buffer_size: int | float, randomness: Randomness) -> Stage:
-    if buffer_size == ENDLESS == parent.size:
-        raise ValueError("An endless pipeline cannot be shuffled whole. Give a buffer_size.")
-    seed = f", seed={randomness.seed}" if randomness.seeded else ""
-    label = f"shuffle({buffer_size}{seed}{'' if randomness.varies else ', once'})"
-    if parent.share:
-        label += f"[within {parent.share.shards} shards]"
-    indexed = parent.size is not None and parent.reindex(
-        Shuffled(label, parent.size, buffer_size, randomness)
-    )
-    return indexed or Shuffle(label, parent, buffer_size, randomness)
 
 
 def repeat(parent: Stage, count: int | float) -> Stage:
@@ -62,66 +44,12 @@ def strided(
     return parent.reindex(order)
 
 
-class Shuffle(Stage):
-    """Its position is the input's before the oldest element in the buffer, and a count of outputs.
-
-    Draws depend on an input's number alone, so reading again from there rebuilds the buffer.
-    """
-
-    follows_data = True
-
-    def __init__(
-        self, label: str, parent: Stage, buffer_size: int | float, randomness: Randomness
-    ) -> None:
-        super().__init__(label, parent, size=parent.size)
-        self.randomness: Randomness = randomness
-        self._slots = buffer_size
-        self.rereads += buffer_size * math.log(buffer_size + 1)  # the age of the oldest element
-
-    def read(self, run: Run, start: Position) -> Items:
-        key = [*run.seed(self.randomness), run.lap if self.randomness.varies else 0]
-        delivered, first, before = start or (0, 0, None)
-        slots = self._slots
-        buffer: OrderedDict[int, tuple[Any, int, Position]] = OrderedDict()  # oldest first
-        outputs = int(max(first - slots + 1, 0))
-        draws = self._draws(key, max(outputs - 1, 0))
-        free = next(draws) if outputs else first
-        for number, (element, after) in enumerate(run.in_order().open(self.parent, before), first):
-            buffer[free], before = (element, number, before), after
-            if number + 1 < slots:
-                free = number + 1
-                continue
-            free, outputs = next(draws), outputs + 1
-            chosen = buffer.pop(free, None)  # one that is missing was delivered before `start`
-            if chosen and outputs > delivered:
-                _, *oldest = next(iter(buffer.values()), (None, number + 1, after))
-                yield chosen[0], (outputs, *oldest)
-        _, *oldest = next(iter(buffer.values()), (None,))
-        for slot in np.random.default_rng(key).permutation(sorted(buffer)).tolist():
-            element, outputs = buffer.pop(slot)[0], outputs + 1
-            if outputs > delivered:
-                yield element, (outputs, *oldest)
-
-    def check(self, position: Position) -> None:
-        delivered, first, before = positions.fields(position, 3)
-        positions.number(delivered, 1, self.size)
-        positions.numbered(positions.number(first, most=delivered), before)
-        self.parent.validate(before)
-
-    def _draws(self, key: list[int], start: int) -> Iterator[int]:
-        first, offset = divmod(start, _DRAWS_PER_BLOCK)
-        for block in itertools.count(first):
-            rng = np.random.default_rng([*key, block + 1])
-            yield from rng.integers(int(self._slots), size=_DRAWS_PER_BLOCK)[offset:].tolist()
-            offset = 0
-
-
 class Repeat(Stage):
     def __init__(self, label: str, parent: Stage, count: int | float) -> None:
         empty = count == 0 or parent.size == 0
         size = None if parent.size is None else parent.size * count
         super().__init__(label, parent, size=0 if empty else ENDLESS if count == ENDLESS else size)
-        self._count = count
+        self._count, self.chunked = count, parent.chunked
 
     def read(self, run: Run, start: Position) -> Items:
         lap, position = start or (0, None)
@@ -133,6 +61,16 @@ class Repeat(Stage):
                 return
             lap, position = lap + 1, None
 
+    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
+        lap, position = start or (0, None)
+        while lap < self._count:
+            chunk = None
+            for chunk in self.parent.chunks(run.repeated(lap, self._count), position):
+                yield chunk._replace(after=partial(_in_lap, lap, chunk.after))
+            if chunk is None and position is None and self._count == ENDLESS:
+                return
+            lap, position = lap + 1, None
+
     def check(self, position: Position) -> None:
         lap, before = positions.fields(position, 2)
         positions.number(lap, most=self._count - 1)
@@ -140,6 +78,10 @@ class Repeat(Stage):
 
     def identify(self, run: Run, position: Position) -> str | None:
         return self.parent.identify(run.repeated(position[0], self._count), position[1])
+
+
+def _in_lap(lap: int, after: Callable[[int], Position], row: int) -> Position:
+    return lap, after(row)
 
 
 class Take(Stage):

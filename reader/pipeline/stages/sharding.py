@@ -14,7 +14,8 @@ from feedline.reader.pipeline.stage import Stage
 from feedline.reader.pipeline.stages.joining import zipped
 from feedline.reader.pipeline.stages.mapping import Filter
 from feedline.reader.pipeline.stages.mixing import Mix
-from feedline.reader.pipeline.stages.selecting import Shuffle, strided
+from feedline.reader.pipeline.stages.selecting import strided
+from feedline.reader.pipeline.stages.shuffling import Shuffle
 
 REMAINDERS = ("keep", "drop", "pad", "mark")
 
