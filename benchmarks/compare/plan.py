@@ -55,11 +55,15 @@ def gather_row() -> Row:
 
 
 def parquet_row() -> Row:
-    ours = Contender(OURS, OURS, "parquet.with_feedline", SHARDS)
-    choices = {"arrays": ("arrow", "numpy", "python")}
-    name, job = "Hugging Face streaming", "parquet.with_datasets"
-    theirs = Contender(name, "datasets", job, SHARDS, choices=choices)
-    return Row("shuffled Parquet rows", (Comparison(ours, theirs),))
+    ours = Contender(OURS, OURS, "parquet.with_feedline", SHARDS, choices={"ahead": (2, 0)})
+    rivals = (
+        Contender(name, "datasets", "parquet.with_datasets", SHARDS, {"arrays": arrays})
+        for arrays, name in [
+            ("numpy", "Hugging Face streaming"),
+            ("arrow", "Hugging Face streaming, text left in Arrow"),
+        ]
+    )
+    return Row("shuffled Parquet rows", tuple(Comparison(ours, rival) for rival in rivals))
 
 
 def tar_row() -> Row:

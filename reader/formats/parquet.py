@@ -5,6 +5,7 @@ from typing import Any
 
 from feedline.reader.formats import arrow, streams
 from feedline.reader.formats.optional import require
+from feedline.reader.formats.paths import is_url
 from feedline.reader.formats.streams import damage
 
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 1024, 1 << 23
@@ -13,7 +14,8 @@ _ROWS_AT_ONCE, _BYTES_AT_ONCE = 1024, 1 << 23
 def read_parquet(path: str, start: int, columns: Sequence[str] | None) -> Iterator[tuple[Any, Any]]:
     """Columns with the position after each row. An error stands for the rest of its row group."""
     errors = OSError, ValueError, arrow.library().ArrowException
-    with streams.open_file(path) as file:
+    # Arrow's own file is read without the GIL.
+    with streams.open_file(path) if is_url(path) else arrow.library().OSFile(path) as file:
         try:
             reader = require("pyarrow.parquet", "tables").ParquetFile(
                 file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True

@@ -12,16 +12,16 @@ from benchmarks.compare.jobs.timing import BATCH_SIZE, time_loader
 BUFFER = 10_000
 
 
-def with_feedline(shards: str, scale: float, seconds: float) -> dict[str, Any]:
+def with_feedline(shards: str, scale: float, seconds: float, ahead: int) -> dict[str, Any]:
     from feedline import Pipeline
 
     rows = Pipeline.from_parquet(inputs.shard_paths(shards, "parquet", scale))
-    batches = rows.shuffle(BUFFER, seed=0).batch(BATCH_SIZE)
+    batches = rows.prefetch(ahead).shuffle(BUFFER, seed=0).batch(BATCH_SIZE)
     return time_loader(lambda: ((each["features"], each["label"]) for each in batches), seconds)
 
 
 def with_datasets(shards: str, scale: float, seconds: float, arrays: str) -> dict[str, Any]:
-    """`arrays` is the format of a batch: "python" for lists, "numpy" or "arrow"."""
+    """`arrays` is the format of a batch: "numpy", or "arrow", which makes no strings."""
     os.environ["HF_HUB_OFFLINE"] = "1"
     import datasets
 
@@ -38,6 +38,6 @@ def with_datasets(shards: str, scale: float, seconds: float, arrays: str) -> dic
         rows = datasets.load_dataset(
             "parquet", data_files=files, split="train", streaming=True, cache_dir=cache
         )
-        rows = rows.with_format(None if arrays == "python" else arrays)
+        rows = rows.with_format(arrays)
         rows = rows.shuffle(seed=0, buffer_size=BUFFER)
         return time_loader(lambda: map(pair, rows.iter(BATCH_SIZE)), seconds)

@@ -1,12 +1,14 @@
 """prefetch and cache: stages that change when elements are made, and not what they are."""
 
 import os
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from feedline.reader.formats import cache_file
 from feedline.reader.pipeline import positions
+from feedline.reader.pipeline.chunks import Chunk
 from feedline.reader.pipeline.elements import copy_arrays
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
@@ -20,13 +22,21 @@ class Prefetch(OneForOne):
         super().__init__("", parent, size=parent.size)
         self.title = "prefetch"
         self._capacity, self._budget, self._timeout = capacity, budget, timeout
+        self.chunked = parent.chunked
 
     def read(self, run: Run, start: Position) -> Items:
+        return self._ahead(run, lambda: run.open(self.parent, start), self._capacity)
+
+    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
+        # A capacity is in rows, and a chunk has many.
+        return self._ahead(run, lambda: self.parent.chunks(run, start), min(self._capacity, 2))
+
+    def _ahead(
+        self, run: Run, open_items: Callable[[], Iterator[Any]], capacity: int
+    ) -> Iterator[Any]:
         parent, gauges = self.parent, run.gauges_of(self)
         name = " > ".join(stage.title for stage in parent.walk())
-        items = ReadAhead(
-            lambda: run.open(parent, start), name, self._capacity, self._budget, self._timeout
-        )
+        items = ReadAhead(open_items, name, capacity, self._budget, self._timeout)
         channel = items.channel
         try:
             for item in items:

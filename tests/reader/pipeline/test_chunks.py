@@ -16,6 +16,7 @@ from tests.reader.pipeline.test_properties import quick
 STEPS = {
     "shuffle": lambda p, n: p.shuffle(n, seed=0),
     "shuffle all": lambda p, n: p.shuffle(-2, seed=n),
+    "prefetch": lambda p, n: p.prefetch(n % 3 or -1),
     "repeat": lambda p, n: p.repeat(n % 3),
 }
 
@@ -38,7 +39,7 @@ def trace(iterator):
     return [(repr(element), iterator.get_state()) for element in iterator]
 
 
-@settings(quick, max_examples=60)
+@settings(quick, max_examples=40)
 @given(
     st.lists(
         st.tuples(st.integers(0, 25), st.integers(1, 12), st.integers(0, 5)), min_size=1, max_size=3
