@@ -1,5 +1,6 @@
 """Arrow's columns as NumPy values."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, pairwise, repeat
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from feedline.reader.formats.optional import require
 
 
+@functools.cache
 def library() -> Any:
     return require("pyarrow", "tables")
 

@@ -14,7 +14,7 @@ from feedline.reader.pipeline.stage import Stage
 from feedline.reader.pipeline.stages.joining import zipped
 from feedline.reader.pipeline.stages.mapping import Filter
 from feedline.reader.pipeline.stages.mixing import Mix
-from feedline.reader.pipeline.stages.selecting import strided
+from feedline.reader.pipeline.stages.selecting import Take, strided
 from feedline.reader.pipeline.stages.shuffling import Shuffle
 
 REMAINDERS = ("keep", "drop", "pad", "mark")
@@ -88,7 +88,8 @@ def _uneven(stage: Stage) -> Stage | None:
 
 
 def _never_ends(stage: Stage) -> bool:
-    if stage.size is not None or (isinstance(stage, Filter) and stage.stops):
+    stops = isinstance(stage, Take) or (isinstance(stage, Filter) and stage.stops)
+    if stage.size is not None or stops:
         return stage.size == ENDLESS
     return bool(stage.parents) and all(map(_never_ends, stage.parents))
 
