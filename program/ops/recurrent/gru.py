@@ -100,8 +100,8 @@ class GRU(Gated, type="gru", inputs="Input H0? Weight Bias?", outputs="Hidden"):
             _matrices(weight),
         )
         hidden, gates = time.states(matrices[1], h0), ctx.xp.empty(x.shape, x.dtype)
-        for now, earlier in time.steps():
-            step = x.take(time.elements[now], 0)
+        for now, earlier, _ in time.steps():
+            step = time.step_of(x, now)
             step = step if bias is None else step + bias
             hidden[now] = self.step(ctx.xp, step, hidden[earlier], matrices, gates[now])
         ctx.out_lod, ctx.saved = ctx.lods[0], (time, hidden, gates)
@@ -112,13 +112,12 @@ class GRU(Gated, type="gru", inputs="Input H0? Weight Bias?", outputs="Hidden"):
     ) -> Any:
         time, hidden, gates = ctx.saved
         back = [ctx.xp.ascontiguousarray(matrix.T) for matrix in _matrices(weight)]
-        dhidden, dx = time.gradients(dy), ctx.xp.empty_like(gates)
-        for now, earlier in time.steps(backward=True):
-            dhidden[earlier] += self.step_back(
-                dhidden[now], hidden[earlier], back, gates[now], dx[now]
-            )
+        dhidden, dx = time.carry(hidden), ctx.xp.empty_like(gates)
+        for now, earlier, live in time.steps(backward=True):
+            total = dhidden[live] + time.step_of(dy, now)
+            dhidden[live] = self.step_back(total, hidden[earlier], back, gates[now], dx[now])
         dweight, dbias = _parameter_gradients(ctx.xp, time.earlier(hidden), gates, dx)
-        dh0 = None if h0 is None else time.initial(dhidden)
+        dh0 = None if h0 is None else time.unranked(dhidden)
         return time.restored(dx), dh0, dweight, None if bias is None else dbias
 
 

@@ -1,5 +1,6 @@
 """Long short-term memory, over sequences and for one step."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from feedline.program.ops.base import Array, Context, Op, Spec
@@ -74,64 +75,66 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
         weight: Array,
         *rest: Array,
     ) -> Any:
-        time = ctx.saved.time
-        dhidden, dcells = map(time.gradients, dys)
-        dx, d = self.run_back(ctx.saved, dhidden, dcells, Weights(weight, rest[-1][0], *rest[:-1]))
-        dh0 = None if h0 is None else time.initial(dhidden)
-        dc0 = None if c0 is None else time.initial(dcells)
+        weights = Weights(weight, rest[-1][0], *rest[:-1])
+        dx, dh0, dc0, d = self.run_back(ctx.saved, dys, (None, None), weights)
         return dx, dh0, dc0, d.recurrent, *[d.projection] * len(rest[:-1]), d.bias[None]
 
     def run(self, time: Timeline, x: Array, h0: Array, c0: Array, weights: Weights) -> Run:
         xp, size = time.xp, x.shape[1] // 4
         gate = SQUASHES[self.gate_activation].of
-        hidden = time.states(weights.recurrent.T, h0)
-        cells, gates = time.states(x[:, :size], c0), xp.empty(x.shape, x.dtype)
-        peeps = blocks(weights.bias[4 * size :], 3)
-        for now, earlier in time.steps():
-            sums = (
-                hidden[earlier] @ weights.recurrent,
-                x.take(time.elements[now], 0),
-                weights.bias[: 4 * size],
+        hidden, cells = time.states(weights.recurrent.T, h0), time.states(x[:, :size], c0)
+        # Reading a carry, and not the earlier states, lets all that follows the product fuse.
+        carried, gates = time.carry(cells, c0), xp.empty(x.shape, x.dtype)
+        biases, peeps = blocks(weights.bias[: 4 * size], 4), blocks(weights.bias[4 * size :], 3)
+        for now, earlier, live in time.steps():
+            terms = zip(
+                blocks(hidden[earlier] @ weights.recurrent, 4), blocks(x, 4), biases, strict=True
             )
-            new, admit, keep, show = (
-                a + b + c for a, b, c in zip(*(blocks(s, 4) for s in sums), strict=True)
-            )
-            old = cells[earlier]
+            new, admit, keep, show = (a + time.step_of(b, now) + bias for a, b, bias in terms)
+            old = carried[live]
             new = SQUASHES[self.candidate_activation].of(xp, new)
             admit = gate(xp, self._peeping(admit, old, peeps[0]))
             keep = gate(xp, self._peeping(keep, old, peeps[1]))
             cell = self.limit(xp, new * admit + old * keep)
             show = gate(xp, self._peeping(show, cell, peeps[2]))
             shown = show * SQUASHES[self.cell_activation].of(xp, cell)
-            store([*blocks(gates[now], 4), cells[now]], new, admit, keep, show, cell)
-            hidden[now] = self.project(xp, shown, weights)
+            store([*blocks(gates[now], 4), cells[now], old], new, admit, keep, show, cell, cell)
+            if weights.projection is not None:
+                shown = self.projected(xp, shown @ weights.projection)
+            hidden[now] = shown
         return Run(time, hidden, cells, gates)
 
     def run_back(
-        self, run: Run, dhidden: Array, dcells: Array, weights: Weights
-    ) -> tuple[Array, Weights]:
-        """The gradients of x and the weights. Those of the states are completed in place."""
+        self, run: Run, dsteps: Sequence[Array], dfinal: Sequence[Array], weights: Weights
+    ) -> tuple[Array, Array, Array, Weights]:
+        """The gradients of x, the initial states and the weights.
+
+        They follow from those of the hidden state and the cell: at each step, and if not None, at
+        the end of each sequence.
+        """
         time, hidden, cells, gates = run
-        xp, squash, slope = (
-            time.xp,
-            SQUASHES[self.cell_activation],
-            SQUASHES[self.gate_activation].slope,
-        )
+        xp, slope = time.xp, SQUASHES[self.gate_activation].slope
+        squash, peeps = SQUASHES[self.cell_activation], blocks(weights.bias[gates.shape[1] :], 3)
+        dhidden, dcells = time.carry(hidden, dfinal[0]), time.carry(cells, dfinal[1])
         dgates, back = xp.empty_like(gates), xp.ascontiguousarray(weights.recurrent.T)
-        peeps = blocks(weights.bias[gates.shape[1] :], 3)
-        for now, earlier in time.steps(backward=True):
+        dprojected = xp.empty_like(hidden[: time.rows])
+        for now, earlier, live in time.steps(backward=True):
             new, admit, keep, show = blocks(gates[now], 4)
-            dshown = self.project_back(dhidden[now], hidden[now], weights)
+            dshown = dhidden[live] + time.step_of(dsteps[0], now)
+            if weights.projection is not None:
+                dprojected[now] = self.projected_back(dshown, hidden[now])
+                dshown = dprojected[now] @ weights.projection.T
             squashed = squash.of(xp, cells[now])
             dshow = dshown * squashed * slope(show)
-            dcell = dcells[now] + dshown * show * squash.slope(squashed)
+            dcell = dcells[live] + dshown * show * squash.slope(squashed)
+            if dsteps[1] is not None:
+                dcell = dcell + time.step_of(dsteps[1], now)
             dcell = self.limit_back(self._peeping(dcell, dshow, peeps[2]), cells[now])
             dnew = dcell * admit * SQUASHES[self.candidate_activation].slope(new)
             dadmit, dkeep = dcell * new * slope(admit), dcell * cells[earlier] * slope(keep)
             dold = self._peeping(self._peeping(dcell * keep, dadmit, peeps[0]), dkeep, peeps[1])
-            store(blocks(dgates[now], 4), dnew, dadmit, dkeep, dshow)
-            dcells[earlier] += dold
-            dhidden[earlier] += dgates[now] @ back
+            store([*blocks(dgates[now], 4), dcells[live]], dnew, dadmit, dkeep, dshow, dold)
+            xp.matmul(dgates[now], back, out=dhidden[live])
         dbias, dprojection = [dgates.sum(0)], None
         if self.use_peepholes:
             seen = *[time.earlier(cells)] * 2, cells[: time.rows]
@@ -140,9 +143,9 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
             ]
         if weights.projection is not None:
             shown = blocks(gates, 4)[3] * squash.of(xp, cells[: time.rows])
-            dprojection = shown.T @ dhidden[: time.rows]
+            dprojection = shown.T @ dprojected
         dweights = Weights(time.earlier(hidden).T @ dgates, xp.concatenate(dbias), dprojection)
-        return time.restored(dgates), dweights
+        return time.restored(dgates), time.unranked(dhidden), time.unranked(dcells), dweights
 
     def _peeping(self, total: Array, value: Array, peephole: Array) -> Array:
         return total + value * peephole if self.use_peepholes else total
@@ -153,11 +156,10 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
     def limit_back(self, dcell: Array, cell: Array) -> Array:
         return dcell
 
-    def project(self, xp: Any, shown: Array, weights: Weights) -> Array:
-        return shown
+    def projected(self, xp: Any, product: Array) -> Array:
+        return product
 
-    def project_back(self, dhidden: Array, hidden: Array, weights: Weights) -> Array:
-        """The gradient of what was projected. `dhidden` becomes that of the bare product."""
+    def projected_back(self, dhidden: Array, hidden: Array) -> Array:
         return dhidden
 
 
@@ -188,14 +190,12 @@ class ProjectedLSTM(
     def limit_back(self, dcell: Array, cell: Array) -> Array:
         return _clipped_back(dcell, cell, self.cell_clip)
 
-    def project(self, xp: Any, shown: Array, weights: Weights) -> Array:
-        projected = SQUASHES[self._activation].of(xp, shown @ weights.projection)
-        return _clipped(xp, projected, self.proj_clip)
+    def projected(self, xp: Any, product: Array) -> Array:
+        return _clipped(xp, SQUASHES[self._activation].of(xp, product), self.proj_clip)
 
-    def project_back(self, dhidden: Array, hidden: Array, weights: Weights) -> Array:
+    def projected_back(self, dhidden: Array, hidden: Array) -> Array:
         slope = SQUASHES[self._activation].slope(hidden)
-        dhidden[...] = _clipped_back(dhidden, hidden, self.proj_clip) * slope
-        return dhidden @ weights.projection.T
+        return _clipped_back(dhidden, hidden, self.proj_clip) * slope
 
 
 def _clipped(xp: Any, x: Array, bound: float) -> Array:

@@ -100,12 +100,9 @@ class StackedLSTM(Op, type="cudnn_lstm", inputs="Input InitH InitC W", outputs="
         drows, shares = dys[0].swapaxes(0, 1).reshape(count * steps, dys[0].shape[2]), []
         for at, views in reversed(list(enumerate(self._parameters(dweight)))):
             run, rows, matrix, weights, kept = ctx.saved[at]
-            dhidden = run.time.gradients(blocks(drows, self.directions)[at % self.directions])
-            dcells = xp.zeros_like(dhidden)
-            xp.add.at(dhidden, run.time.lasts, dys[1][at])
-            xp.add.at(dcells, run.time.lasts, dys[2][at])
-            dgates, d = _PLAIN.run_back(run, dhidden, dcells, weights)
-            dh0[at], dc0[at] = run.time.initial(dhidden), run.time.initial(dcells)
+            dsteps = blocks(drows, self.directions)[at % self.directions], None
+            dfinal = dys[1][at], dys[2][at]
+            dgates, dh0[at], dc0[at], d = _PLAIN.run_back(run, dsteps, dfinal, weights)
             for view, ours in zip(
                 views, (dgates.T @ rows, d.recurrent.T, d.bias, d.bias), strict=True
             ):

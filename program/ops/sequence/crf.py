@@ -62,13 +62,13 @@ class LinearChainCRF(
         # Every path takes as many scores from each, so these shifts cancel.
         x, weight = x - x.max(1, keepdims=True), weight - weight.max()
         emitted, factors = xp.exp(x), xp.exp(weight)
-        priors, beliefs, scales = time.states(x), time.states(x), xp.empty_like(x[:, :1])
-        priors[time.rows :] = factors[0]
-        for now, earlier in time.steps():
-            joint = priors[earlier] * emitted[now]
+        priors, beliefs, scales = time.carry(x), time.states(x), xp.empty_like(x[:, :1])
+        priors[...] = factors[0]
+        for now, _, live in time.steps():
+            joint = priors[live] * emitted[now]
             scales[now] = joint.sum(1, keepdims=True)
             beliefs[now] = joint / scales[now]
-            priors[now] = beliefs[now] @ factors[2:]
+            priors[live] = beliefs[now] @ factors[2:]
         sources = time.states(tags)  # the row of the transitions that leads on from each state
         sources[: time.rows] = tags + 2
         moves = time.earlier(sources) * size + tags
@@ -86,7 +86,7 @@ class LinearChainCRF(
         xp, rows, back = ctx.xp, time.rows, ctx.xp.ascontiguousarray(factors[2:].T)
         futures = time.states(emitted)  # as if each element were last, until the loop corrects it
         futures[:rows] = factors[1] / (beliefs[:rows] * factors[1]).sum(1, keepdims=True)
-        for now, earlier in time.steps(backward=True):
+        for now, earlier, _ in time.steps(backward=True):
             futures[earlier] = (futures[now] * emitted[now]) @ back
         shares = time.ordered(time.spans.spread(dy))
         chances = beliefs[:rows] * futures[:rows]
@@ -111,15 +111,15 @@ class CRFDecoding(
     def compute(self, ctx: Context, x: Array, weight: Array, label: Array, length: Array) -> Array:
         parts, rows = as_sequences(ctx, x, ctx.lods[0], length)
         time, xp = Timeline(parts), ctx.xp
-        best, priors, onward = time.ordered(rows), time.states(rows), time.states(rows)
-        priors[time.rows :], onward[...] = weight[0], weight[1]
-        for now, earlier in time.steps():
-            best[now] += priors[earlier]
-            priors[now] = (best[now][:, :, None] + weight[2:]).max(1)
+        best, priors, onward = time.ordered(rows), time.carry(rows), time.carry(rows)
+        priors[...], onward[...] = weight[0], weight[1]
+        for now, _, live in time.steps():
+            best[now] += priors[live]
+            priors[live] = (best[now][:, :, None] + weight[2:]).max(1)
         path, into = xp.empty(time.rows, "int64"), xp.ascontiguousarray(weight[2:].T)
-        for now, earlier in time.steps(backward=True):
-            path[now] = (best[now] + onward[now]).argmax(1)
-            onward[earlier] = into.take(path[now], 0)
+        for now, _, live in time.steps(backward=True):
+            path[now] = (best[now] + onward[live]).argmax(1)
+            onward[live] = into.take(path[now], 0)
         path = time.restored(path)
         if label is not None:
             path = (path == tags_of(parts, label, ctx.lods[2], length is not None)).astype("int64")
