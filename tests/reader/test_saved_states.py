@@ -48,6 +48,7 @@ SOURCES = {
     "loader of a stream": lambda: DataLoader(Sharded(), 2, num_workers=2),
     "loader on ranks": lambda: DataLoader(range(13), sampler=DistributedSampler(range(13), 2, 1)),
     "loader by weight": lambda: DataLoader(range(3), sampler=WeightedRandomSampler([1, 2, 3], 8)),
+    "loader of a pipeline": lambda: DataLoader(Pipeline.range(9).shuffle(9, seed=1), 2),
     "loader by a list": lambda: DataLoader(range(9), sampler=[8, 1, 5, 3, 2]),
 }
 
