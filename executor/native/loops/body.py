@@ -35,11 +35,11 @@ class Piece(NamedTuple):
 
 
 class Share(NamedTuple):
-    """One of `count` equal ranges of the values that an `index` step may have."""
+    """One of `total` equal ranges of the values that an `index` step may have."""
 
     step: int
     number: Int
-    count: Int
+    total: Int
 
 
 def is_exactly(value: Any, number: int) -> bool:
@@ -108,7 +108,7 @@ class Body:
             return True
         value = value or self._values.__getitem__
         size = value(self._steps[share.step].operands[1])
-        place = value(share.step) * share.count - share.number * size
+        place = value(share.step) * share.total - share.number * size
         return (place >= 0) & (place < size)
 
     def prefetch(
