@@ -38,6 +38,8 @@ _raw: Any = getattr(signal, "_signal", signal)  # without the enums, which cost 
 # PyDLL keeps the GIL, which a reader's thread might not give back for milliseconds.
 _sigaction: Any = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *_: None
 _Action = ctypes.c_char * 256  # room for a struct sigaction
+_found = _Action()
+_main_thread = threading.main_thread().ident
 
 
 class Interruption(Foreign):
@@ -77,12 +79,10 @@ class _Hold:
             _Hold.callables = [pair for pair in pairs if callable(pair[1])]
             _Hold.handlers = handlers
         for number, handler in _Hold.callables:
-            _sigaction(number, None, action := _Action())
+            _sigaction(number, None, _found)
             # Setting a handler also replaces what C code or siginterrupt() has set up.
-            self.swapped[number] = (
-                handler,
-                (own := None if _gist(action) == _Hold.plain else action),
-            )
+            own = None if _gist(_found) == _Hold.plain else _Action.from_buffer_copy(_found)
+            self.swapped[number] = handler, own
             self._install(number, self, own)
 
     def _install(self, number: int, handler: Any, action: Any) -> None:
@@ -128,12 +128,12 @@ def _gist(action: Any) -> bytes:
 
 
 def _in_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
+    return threading.get_ident() == _main_thread
 
 
 def uninterrupted(work: Callable[..., T], *args: Any) -> T:
     """Call `work`, and only then the handlers of the signals that arrived meanwhile."""
-    if _Hold.current is not None or not _in_main_thread():
+    if _Hold.current is not None or threading.get_ident() != _main_thread:
         return work(*args)
     hold = _Hold()
     try:
@@ -182,6 +182,8 @@ def in_user_code() -> Iterator[None]:
 
 
 def _release_in_child() -> None:
+    global _main_thread
+    _main_thread = threading.get_ident()
     if (hold := _Hold.current) is not None:
         _Hold.current = None
         hold.arrived.clear()

@@ -90,11 +90,17 @@ def _converted(slot: Slot, value: Any) -> Array:
 def _check_tensor(var: Variable, tensor: LoDTensor) -> None:
     if tensor.array is None:
         raise ValueError(f"The tensor fed to {var.name!r} is empty. Call its set() first.")
-    if not tensor.has_valid_recursive_sequence_lengths():
+    if tensor.offsets and not _lod_fits(tensor):
         raise ValueError(
             f"The tensor fed to {var.name!r} has {tensor.shape()[0]} rows, which its sequence "
             f"lengths {tensor.recursive_sequence_lengths()} do not add up to."
         )
+
+
+def _lod_fits(tensor: LoDTensor) -> bool:
+    if tensor.source is None:
+        return tensor.has_valid_recursive_sequence_lengths()
+    return bool(tensor.offsets[-1][-1] == tensor.array.shape[0])  # its reader has checked the rest
 
 
 def _check_declared(var: Variable, value: Array, has_lod: bool) -> None:

@@ -32,14 +32,14 @@ class Intake:
         self._state_feeder = Feeder(state)
         variables = [var for var in variables if var.is_data or not var.persistable]
         self._feeder = Feeder(variables) if variables else None
-        self._sources: list[BatchSource] = []
+        self.sources: list[BatchSource] = []
         self.readers: list[FeedReader] = [read.attr("reader") for read in self.reads]
         self._checks: list[tuple[int, IndexCheck]] = []
         self.names = [var.name for var in variables]
         for read in self.reads:
             _refuse_feeds(read, fed)
             self.names += read.output_arg_names
-            self._sources.append(open_source(read.attr("reader"), devices))
+            self.sources.append(open_source(read.attr("reader"), devices))
 
     def check_with(self, checks: Sequence[IndexCheck]) -> None:
         self._checks = [(self.names.index(check.name), check) for check in checks]
@@ -52,10 +52,10 @@ class Intake:
             (scope.find_var(name) or scope.var(name)).assign(value, device)
 
     def take(self, feeds: Sequence[Feed]) -> list[DeviceBatch]:
-        """Feeds are checked first, so a bad one costs no batch. Follow with `release`."""
+        """Feeds are checked first, so a bad one costs no batch. Then release the `sources`."""
         for reader in self.readers:
             reader.begin_step()
-        if self._feeder is None and len(self._sources) == 1:
+        if self._feeder is None and len(self.sources) == 1:
             batches = self._take_from(0)
         else:
             batches = self._take_all(feeds)
@@ -69,9 +69,9 @@ class Intake:
         rounds = []
         if self._feeder is not None:
             rounds.append(list(map(self._feeder.batch, feeds, self.devices)))
-        if len(self._sources) > 1:
+        if len(self.sources) > 1:
             self.wait()  # so that any reader fails before another has given up a batch
-        rounds += map(self._take_from, range(len(self._sources)))
+        rounds += map(self._take_from, range(len(self.sources)))
         if not rounds:
             return [DeviceBatch((), None, ())] * len(self.devices)
         if len(rounds) == 1:
@@ -88,7 +88,7 @@ class Intake:
     def _take_from(self, number: int) -> list[DeviceBatch]:
         reader = self.readers[number]
         if not reader.returned:
-            return self._sources[number].take()
+            return self.sources[number].take()
         pairs = zip(reader.take_round(len(self.devices)), self.devices, strict=False)
         return [DeviceBatch(list(map(d.upload, b.arrays)), b.lods, b.arrays) for b, d in pairs]
 
@@ -111,11 +111,9 @@ class Intake:
         for reader in self.readers:
             reader.end_step(completed=False)
 
-    def release(self) -> None:
+    def end_step(self) -> None:
         for reader in self.readers:
             reader.end_step(completed=True)
-        for source in self._sources:
-            source.release()
 
 
 def _joined(parts: Sequence[DeviceBatch]) -> DeviceBatch:

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from itertools import repeat
 from time import perf_counter
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -57,7 +58,7 @@ class Plan:
     def __init__(self, request: Request) -> None:
         self.request, self.fetches, self.device = request, request.fetches, request.devices[0]
         self.lock = threading.RLock()  # one run at a time, but a signal's handler may begin another
-        self.last_run = 0
+        self._history, self.last_run, self._unreported = request.history, 0, False
         self._routines: list[Routine] = []
         self.intake = Intake(request.block, request.fed, request.devices)
         given = self.intake.names
@@ -101,7 +102,21 @@ class Plan:
                 self.intake.wait()
             if watching:
                 watching.add("wait", "wait for data", began, perf_counter())
-            return uninterrupted(self._run_whole, call)
+            try:
+                return uninterrupted(self._run_whole, call)
+            except Interruption as carrier:
+                error = carrier.__cause__ or carrier
+                self.intake.put_back()
+            except Foreign as carrier:
+                error = carrier.__cause__ or carrier
+            except BaseException:
+                if self._unreported:  # by a handler, which has cost the caller the results
+                    self.intake.put_back()
+                raise
+            finally:
+                self._unreported = False
+                self.intake.end_step()
+            raise error
 
     def _run_whole(self, call: Call) -> list[Any]:
         """From taking the batch to writing the state, with no signal's handler in between."""
@@ -109,26 +124,28 @@ class Plan:
         if intake.fed_state:
             intake.store_fed_state(call.feeds[0], call.scope)
         state = self._state_in(call.scope)
-        self.request.history.runs = self.last_run = self.request.history.runs + 1
+        self._history.runs = self.last_run = self._history.runs + 1
         try:
-            if not watching:
-                return self._step(call, state, intake.take(call.feeds))
-            began, batches = perf_counter(), intake.take(call.feeds)
-            watching.add("wait", "get data", began, arrived := perf_counter())
-            results = self._step(call, state, batches)
-            watching.add("step", "step", arrived, perf_counter())
-            return results
+            if watching:
+                began, batches = perf_counter(), intake.take(call.feeds)
+                watching.add("wait", "get data", began, arrived := perf_counter())
+                results = self._step(call, state, batches)
+                watching.add("step", "step", arrived, perf_counter())
+            else:
+                results = self._step(call, state, intake.take(call.feeds))
         except EOFException:
             with self.device.active():
                 self._at_end.run(self._at_end.state_in(call.scope), ())
             raise
-        except Foreign as carrier:
-            error = carrier.__cause__ or carrier
-            if isinstance(carrier, Interruption):
-                intake.put_back()
         finally:
-            intake.release()
-        raise error
+            for source in intake.sources:
+                source.release()
+        # A step that has changed nothing has had its batch only once the caller has the results.
+        if self._whole.state_written:
+            intake.end_step()
+        else:
+            self._unreported = True
+        return results
 
     def _state_in(self, scope: Scope) -> Any:
         return self._whole.state_in(scope)
@@ -137,8 +154,7 @@ class Plan:
         device = self.device
         with device.active():
             values = self._whole.run(state, values_of(batches[0]))
-            pairs = zip(self.fetches, values, strict=True)
-            return [fetched(name, value, device, call.as_numpy) for name, value in pairs]
+            return list(map(fetched, self.fetches, values, repeat(device), repeat(call.as_numpy)))
 
 
 def values_of(batch: DeviceBatch) -> Sequence[Value]:

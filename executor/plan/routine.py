@@ -1,5 +1,6 @@
 """Operators of the global block as a function of its inputs and of a scope's state."""
 
+import struct
 from collections.abc import Collection, Sequence
 from itertools import compress
 
@@ -47,33 +48,35 @@ class Routine:
                 setting.state_updated |= both & setting.state_written
 
         numbering = Numbering(block, setting)
-        self._given = list(map(numbering.define, given))
+        self.state_read = _state_among(block, _read_first(operators, given, outputs))
+        slots = {name: numbering.define(name) for name in (*given, *self.state_read)}
+        filled = numbering.size
         steps = numbering.steps(operators)
         self._outputs = list(map(numbering.use, outputs))
         self._written = list(map(numbering.use, self.state_written))
-        self.state_read = _state_among(block, numbering.free)
-        self.missing = [name for name in numbering.free if name not in self.state_read]
-        self._read = [numbering.free[name] for name in self.state_read]
-        self._blank: Frame = [None] * numbering.size
+        self.missing = list(numbering.free)
+        self._blank: Frame = [None] * (numbering.size - filled)
         changed = {name for op in operators if op.op.changes_state for name in op.output_arg_names}
         self._changed = [name in changed for name in self.state_written]
-        stable = {numbering.free[name] for name in self.state_read if name not in changed}
+        stable = {slots[name] for name in self.state_read if name not in changed}
         # A GPU's kernels take long to compile, and gain little from a fixed batch size.
-        rowed = (
+        rowed = [
             name for name in given if name in block.vars and block.vars[name].shape[:1] == (-1,)
-        )
-        batches = {self._given[given.index(name)] for name in rowed if device.xp is not np}
+        ]
+        batches = {slots[name] for name in rowed if device.xp is not np}
         self._pass = Pass(steps, [*self._outputs, *self._written], setting, Hints(stable, batches))
         setting.nbytes += _BYTES_PER_STEP * len(setting.steps)
 
     def state_in(self, scope: Scope) -> State:
         """Called before a batch is taken, so that a failure here loses none."""
-        read, written = scope.find_vars(self.state_read), scope.find_vars(self.state_written)
+        read = scope.find_vars(self.state_read)
         for tensor in read:
             if tensor is None or tensor.ready_on is not self.device:
                 read = list(map(self._readied, self.state_read, read))
                 break
-        if None in written:
+        if not self.state_written:
+            return read, ()
+        if None in (written := scope.find_vars(self.state_written)):
             written = [t or scope.var(n) for n, t in zip(self.state_written, written, strict=True)]
         return read, written
 
@@ -91,30 +94,49 @@ class Routine:
 
     def run(self, state: State, inputs: Sequence[Value]) -> list[Value]:
         """The outputs, which may be views of state or inputs. The device must be active."""
-        frame = self._blank.copy()
-        for slot, tensor in zip(self._read, state[0], strict=True):
-            frame[slot] = as_value(tensor.array, tensor.offsets) if tensor.offsets else tensor.array
-        for slot, value in zip(self._given, inputs, strict=True):
-            frame[slot] = value
+        frame = [None, *inputs]
+        for tensor in state[0]:
+            frame.append(as_value(tensor.array, tensor.offsets) if tensor.offsets else tensor.array)
+        frame += self._blank
+        if state[1]:
+            self._run_and_store(frame, state[1])
+        else:
+            self._pass.run(frame)
+        return list(map(frame.__getitem__, self._outputs))
+
+    def _run_and_store(self, frame: Frame, tensors: Sequence[StoredTensor]) -> None:
         try:
             self._pass.run(frame)
         finally:
-            note_written(tensor.array for tensor in compress(state[1], self._changed))
-        for slot, tensor in zip(self._written, state[1], strict=True):
+            note_written(tensor.array for tensor in compress(tensors, self._changed))
+        for slot, tensor in zip(self._written, tensors, strict=True):
             if (value := frame[slot]) is not tensor.array and value is not None:
                 tensor.assign(array_of(self.setting.eager, value), self.device)
                 tensor.offsets = as_offsets(value)
-        return [frame[slot] for slot in self._outputs]
 
 
 def as_value(array: Value, offsets: Sequence[Sequence[int]]) -> Value:
     if not offsets:
         return array
-    return WithLoD(array, tuple([np.asarray(level, np.int64) for level in offsets]))
+    # Through bytes, which is four times as fast as np.array.
+    levels = [np.frombuffer(struct.pack(f"{len(o)}q", *o), np.int64) for o in offsets]
+    return WithLoD(array, tuple(levels))
 
 
 def as_offsets(value: Value) -> tuple[tuple[int, ...], ...]:
     return tuple([tuple(level.tolist()) for level in lod_of(value)])
+
+
+def _read_first(
+    operators: Sequence[Operator], given: Sequence[str], outputs: Sequence[str]
+) -> list[str]:
+    """The names that need a value beforehand."""
+    defined, needed = set(given), list[str]()
+    for operator in operators:
+        if not isinstance(operator.op, Gradient):  # which reads what its forward op saw
+            needed += (name for name in operator.input_arg_names if name not in defined)
+        defined.update(operator.output_arg_names)
+    return list(dict.fromkeys([*needed, *(name for name in outputs if name not in defined)]))
 
 
 def _state_among(block: Block, names: Collection[str]) -> list[str]:

@@ -121,8 +121,7 @@ class Segment(Stretch):
         self._refusal = ""
 
     def run(self, frame: Frame) -> None:
-        values = [frame[slot] for slot in self.reads]
-        forms, leaves = flatten(values)
+        forms, leaves = flatten(list(map(frame.__getitem__, self.reads)))
         family = self._families.get(forms)
         if family and not (self._foreign and self._holds_open_residual(frame)):
             for recording, results in family.recordings:
@@ -142,13 +141,13 @@ class Segment(Stretch):
                 assert made is not None, "a recording serves the inputs that it was made for"
                 self._finish(frame, recording, unflatten(results, made))
                 return
-        del values, leaves
+        del leaves
         count, first = len(self.steps), title(self.steps[0].operator)
         self.run_eagerly(frame, reason and f"{first} and {count - 1} more: {reason}")
 
     def _finish(self, frame: Frame, recording: Recording, values: Sequence[Any]) -> None:
-        for slot, value in zip(self.writes, values, strict=True):
-            frame[slot] = value
+        for at, slot in enumerate(self.writes):
+            frame[slot] = values[at]
         for slot in self._spent:
             frame[slot] = None
         if timeline.active:

@@ -51,9 +51,11 @@ def product(sizes: Sequence[int]) -> int:
 
 def agree(first: Sequence[int], second: Sequence[int]) -> bool:
     """Whether two shapes can be equal once their unknown sizes are known."""
-    return len(first) == len(second) and all(
-        a == b or -1 in (a, b) for a, b in zip(first, second, strict=True)
-    )
+    return len(first) == len(second) and all(map(_may_be_equal, first, second))
+
+
+def _may_be_equal(first: int, second: int) -> bool:
+    return first == second or first == -1 or second == -1
 
 
 def normal_axis(axis: int, rank: int) -> int:

@@ -247,3 +247,19 @@ def test_a_child_forked_during_another_threads_step_can_run():
     go_on.set()
     thread.join()
     assert answer == b"ran"
+
+
+def test_ctrl_c_during_a_prediction_gives_the_batch_back(place, handle):
+    reader, x = numbers(3)
+    y, interrupts = raising(signal.SIGINT, x), [False, True]
+    handle(
+        signal.SIGINT,
+        lambda *a: interrupts and interrupts.pop(0) and signal.default_int_handler(*a),
+    )
+    exe = fluid.Executor(place)
+    reader.start()
+    first = exe.run(fetch_list=[y])
+    with pytest.raises(KeyboardInterrupt):
+        exe.run(fetch_list=[y])
+    assert first + exe.run(fetch_list=[y]) + exe.run(fetch_list=[y]) == [1, 2, 3]
+    reader.reset()
