@@ -105,6 +105,7 @@ class _Decoder:
         if "sub_block" in attrs:
             attrs["sub_block"] = self._body(block, attrs["sub_block"], depth + 1).idx
             inputs.pop(kind.inputs[-1].name, None)  # what it captures follows from the block
+        inputs = {slot: names for slot, names in inputs.items() if slot not in kind.cache_inputs}
         given = {slot: [self._input(block, n) for n in names] for slot, names in inputs.items()}
         wanted = {
             slot.name: [self._output(block, name) for name in outputs.get(slot.name, ())]

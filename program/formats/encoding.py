@@ -76,6 +76,9 @@ class _Encoder:
                 result = block.var(operator.output_arg_names[0])
                 outputs[slot] = (name := f"{result.name}.{slot}.{len(desc.ops)}",)
                 desc.vars.append(_variable(result, name))
+        for slot in op.cache_inputs:
+            inputs[slot] = (name := f"{op.type}@{desc.idx}.{len(desc.ops)}.{slot}",)
+            desc.vars.add(name=name, type={"type": int(VarType.RAW)}, persistable=True)
         return operators.encode(op.type, inputs, outputs, attrs, operator.role.value)
 
 

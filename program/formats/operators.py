@@ -89,7 +89,7 @@ def unsupported_parts(
     if (kind := _known_ops().get(op_type)) is None:
         yield f"op {op_type}"
         return
-    for slot in sorted(set(inputs) - {slot.name for slot in kind.inputs}):
+    for slot in sorted(set(inputs) - {slot.name for slot in kind.inputs} - set(kind.cache_inputs)):
         yield f"input {slot} of op {op_type}"
     for name, value in attrs.items():
         if name not in kind.attr_names and not dialect.has_no_effect(kind, name, value):

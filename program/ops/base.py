@@ -125,6 +125,7 @@ class Op:
     # What model files have of this op beyond the above.
     former_type: ClassVar[str] = ""  # the type that older versions wrote
     scratch_outputs: ClassVar[tuple[str, ...]] = ()  # more slots, which only Paddle fills
+    cache_inputs: ClassVar[tuple[str, ...]] = ()  # where Paddle's kernel keeps objects of its own
     neutral_attrs: ClassVar[Mapping[str, tuple[Any, ...]]] = {}  # with the values that do nothing
 
     def __init_subclass__(

@@ -28,6 +28,7 @@ class StackedLSTM(Op, type="cudnn_lstm", inputs="Input InitH InitC W", outputs="
     num_layers: int = 1
     is_test: bool = False
     seed: int = -1
+    cache_inputs = ("Cache",)
     differentiable: ClassVar[int] = 3
 
     @property

@@ -55,3 +55,19 @@ def test_fresh_draws_of_nce_cost_what_paddles_seeded_ones_do(sampler, place):
 
     fresh, seeded = (run(lambda x, s=seed: build(x, s), place, repeats=3) for seed in (0, 1))
     np.testing.assert_allclose(fresh, seeded, rtol=0.03)
+
+
+def test_lstm_is_saved_with_the_cache_that_paddle_wants_and_loaded_without_it(tmp_path):
+    x, state = fluid.data("x", [2, 1, 3]), L.zeros([1, 1, 2], "float32")
+    y, exe, feed = (
+        L.lstm(x, state, state, 2, 2, 1)[0],
+        fluid.Executor(),
+        {"x": np.ones((2, 1, 3), "float32")},
+    )
+    exe.run(fluid.default_startup_program())
+    fluid.io.save_inference_model(tmp_path, ["x"], [y], exe)
+    assert b"Cache" in (tmp_path / "__model__").read_bytes()
+    loaded, _, fetches = fluid.io.load_inference_model(tmp_path, exe)
+    np.testing.assert_array_equal(
+        exe.run(loaded, feed, fetches), exe.run(feed=feed, fetch_list=[y])
+    )
