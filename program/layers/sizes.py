@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from feedline.program.graph import Variable
 from feedline.program.graph.arithmetic import size_arguments
@@ -24,15 +24,6 @@ def split_sizes(layer: Layer, sizes: SizesLike) -> Sizes:
         return Sizes([], detached(sizes), [])
     known, tensors = size_arguments(layer.block, sizes, layer.name)
     return Sizes(known, None, tensors)
-
-
-def fixed(value: Any, layer: str, argument: str) -> int:
-    """An integer argument for which Paddle also takes a Variable, and feedline does not."""
-    if isinstance(value, Variable):
-        raise NotImplementedError(
-            f"{layer}({argument}=...) is not supported with a Variable. Pass an integer."
-        )
-    return operator.index(value)
 
 
 def one_size(size: int | Variable, unused: int) -> tuple[int, Variable | None]:

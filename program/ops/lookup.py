@@ -15,6 +15,7 @@ from feedline.program.ops.base import (
     require_floats,
     require_integers,
 )
+from feedline.program.ops.bounds import check_indices
 from feedline.program.ops.sizes import actual_sizes
 from feedline.program.ops.sparse import SparseRows
 
@@ -86,10 +87,10 @@ class OneHot(IdsOp, type="one_hot", inputs="X depth_tensor?"):
 
     def compute(self, ctx: Context, ids: Array, tensor: Array) -> Array:
         (depth,) = actual_sizes(ctx, [self.depth], tensor)
-        classes, column = ctx.xp.arange(depth), ids.reshape(-1, 1)
         if tensor is not None and not self.allow_out_of_range:
-            column = classes.take(ctx.xp.where(column < 0, depth, column))  # fails for a bad id
-        return (column == classes).astype("float32").reshape(self.shape_for(ids.shape, depth))
+            check_indices(ctx, ids, depth, "an id")
+        hot = ids.reshape(-1, 1) == ctx.xp.arange(depth)
+        return hot.astype("float32").reshape(self.shape_for(ids.shape, depth))
 
     def index_range(self, ids: Spec, tensor: Spec | None) -> IndexRange | None:
         return None if self.allow_out_of_range or tensor else IndexRange(0, self.depth)

@@ -14,6 +14,7 @@ from feedline.program.ops.base import (
     require_floats,
     require_integers,
 )
+from feedline.program.ops.bounds import check_indices
 from feedline.program.ops.sparse import sum_rows
 
 
@@ -112,6 +113,7 @@ class MeanIou(
 
     def compute(self, ctx: Context, predictions: Array, labels: Array) -> Array:
         xp, predictions, labels = ctx.xp, predictions.reshape(-1), labels.reshape(-1)
+        check_indices(ctx, predictions, self.num_classes, "a prediction")
         right = (predictions == labels).astype("int32")
         correct = sum_rows(xp, self.num_classes, labels, right)
         wrong = sum(

@@ -14,6 +14,7 @@ from feedline.program.ops.base import (
     agree,
     require_integers,
 )
+from feedline.program.ops.bounds import check_indices
 from feedline.program.ops.math import same_dtype
 from feedline.program.ops.spans import column, take_or
 from feedline.program.ops.sparse import sum_rows
@@ -35,15 +36,13 @@ def _picked_shape(x: Spec, index: Spec) -> Shape:
     return (*index.shape[:-1], *x.shape[index.shape[-1] :]) or (1,)
 
 
-def _flat_rows(xp: Any, shape: Shape, index: Array) -> tuple[int, Array]:
+def _flat_rows(ctx: Context, shape: Shape, index: Array) -> tuple[int, Array]:
     """How many rows the indexed axes have together, and which one each coordinate names."""
-    sizes, points = shape[: index.shape[-1]], index.reshape(-1, index.shape[-1])
-    rows, valid = 0, True
+    sizes, points, rows = shape[: index.shape[-1]], index.reshape(-1, index.shape[-1]), 0
     for axis, size in enumerate(sizes):
-        along = points[:, axis].astype("int64", copy=False)
-        rows, valid = rows * size + along, (along >= 0) & (along < size) & valid
-    height = math.prod(sizes)
-    return height, xp.where(valid, rows, height)  # a bad coordinate must not name another row
+        check_indices(ctx, points[:, axis], size, f"an index on axis {axis}")
+        rows = rows * size + points[:, axis].astype("int64", copy=False)
+    return math.prod(sizes), rows
 
 
 class GatherNd(Op, type="gather_nd", inputs="X Index"):
@@ -51,7 +50,7 @@ class GatherNd(Op, type="gather_nd", inputs="X Index"):
         return Spec(_picked_shape(x, index), x.dtype)
 
     def compute(self, ctx: Context, x: Array, index: Array) -> Array:
-        height, rows = ctx.saved = _flat_rows(ctx.xp, x.shape, index)
+        height, rows = ctx.saved = _flat_rows(ctx, x.shape, index)
         rest = x.shape[index.shape[-1] :]
         picked = x.reshape(height, *rest).take(rows, 0)
         return picked.reshape((*index.shape[:-1], *rest) or (1,))
@@ -70,7 +69,7 @@ class ScatterNdAdd(Op, type="scatter_nd_add", inputs="X Index Updates"):
         return Spec(x.shape, x.dtype)
 
     def compute(self, ctx: Context, x: Array, index: Array, updates: Array) -> Array:
-        height, rows = ctx.saved = _flat_rows(ctx.xp, x.shape, index)
+        height, rows = ctx.saved = _flat_rows(ctx, x.shape, index)
         updates = updates.reshape(rows.size, *x.shape[index.shape[-1] :])
         return x + sum_rows(ctx.xp, height, rows, updates).reshape(x.shape)
 

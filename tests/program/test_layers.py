@@ -9,6 +9,11 @@ from feedline.program.ops.draws import SeededDraws
 L = fluid.layers
 Misfit = fluid.core.EnforceNotMet
 
+
+def images():
+    return fluid.data("images", [None, 6, 4, 4])
+
+
 MISTAKES = [
     (lambda x, ids: L.relu(ids), Misfit, "int64. Convert it with layers.cast"),
     (lambda x, ids: L.relu(np.ones(2)), TypeError, "must be a Variable, not ndarray"),
@@ -35,6 +40,17 @@ MISTAKES = [
     (lambda x, ids: L.assign(np.ones(2)), TypeError, "astype('float32')"),
     (lambda x, ids: L.fill_constant([-1, 2], "float32", 0), Misfit, "every size must be known"),
     (lambda x, ids: L.piecewise_decay([1], [1]), ValueError, "one value more than boundaries"),
+    (lambda x, ids: L.resize_bilinear(images()), ValueError, "an out_shape or a positive scale"),
+    (lambda x, ids: L.resize_nearest(x, [2, 2]), Misfit, "must have 4 sizes"),
+    (lambda x, ids: L.pad2d(images(), [1] * 4, "wrap"), Misfit, "not 'wrap'"),
+    (lambda x, ids: L.group_norm(images(), 4), Misfit, "6 channels cannot be split into 4"),
+    (lambda x, ids: L.pixel_shuffle(images(), 2), Misfit, "do not divide by"),
+    (lambda x, ids: L.conv3d(images(), 2, 1), ValueError, "Expected NCDHW"),
+    (lambda x, ids: L.scatter(x, ids, L.ones([2, 3], "float32")), Misfit, "N rows like those"),
+    (lambda x, ids: L.gather_nd(x, L.expand(ids, [1, 3])), Misfit, "must be from 1 to 2"),
+    (lambda x, ids: L.reduce_all(x), Misfit, "layers.cast(x, 'bool')"),
+    (lambda x, ids: L.yolo_box(images(), ids, [8, 8], 3, 0.1, 32), Misfit, "images of 8 channels"),
+    (lambda x, ids: L.iou_similarity(x, x[:, :3]), Misfit, "the last 4"),
     (lambda x, ids: ids * 0.5, TypeError, "drop the fraction"),
     (lambda x, ids: x[:, 4], IndexError, "out of range for axis 1"),
     (lambda x, ids: x[..., 0], TypeError, "not Ellipsis"),

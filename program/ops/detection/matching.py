@@ -6,6 +6,7 @@ from operator import attrgetter
 import numpy as np
 
 from feedline.program.ops.base import Array, Context, Op, Spec, Table, require_integers
+from feedline.program.ops.bounds import check_indices
 from feedline.program.ops.spans import Spans, take_or
 
 _APART = 1e-6  # a likeness below this is no match at all
@@ -82,6 +83,7 @@ class TargetAssign(
         weights = (rows >= 0).astype("float32")
         if negatives is not None:
             owners = Spans(ctx, ctx.lods[2], negatives.shape[0]).owners
+            check_indices(ctx, negatives, priors, "a negative index")
             chosen = owners * priors + negatives.reshape(-1)
             rows[chosen], weights[chosen] = -1, 1
         targets = take_or(
