@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 MAX_DEPTH = 1000  # of a pickle without a checksum; Python's own pickler stops short of this
 
-_FRAME = struct.Struct("<QI")
+_PREFIX = struct.Struct("<QI")
 _FIX = "Remove it, or give cache() another file name."
 _IN_PLACE = {"APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD", "MEMOIZE"}
 _NEVER_WRITTEN = {"PUT", "BINPUT", "LONG_BINPUT", "GET", "DUP"}  # the first three size a table
@@ -31,14 +31,14 @@ def write(path: Path, recipe: str, items: Iterable[T]) -> Iterator[T]:
         with partial.open("wb") as file:
             file.write(_header(2, recipe))
             for item in items:
-                checksum = _write_frame(file, item, checksum)
+                checksum = _write_checked(file, item, checksum)
                 yield item
-            _write_frame(file, None, checksum)
+            _write_checked(file, None, checksum)
         partial.replace(path)
 
 
 def read(path: Path, recipe: str) -> Iterator[tuple[Any, Any]]:
-    readers = {_header(1, recipe): _bare_pickles, _header(2, recipe): _frames}
+    readers = {_header(1, recipe): _bare_pickles, _header(2, recipe): _checked_pickles}
     with path.open("rb") as file:
         pickles = readers.get(file.read(len(_header(2, recipe))))
         if pickles is None:
@@ -57,26 +57,26 @@ def _header(version: int, recipe: str) -> bytes:
     return f"feedline cache {version} {recipe}\n".encode()
 
 
-def _write_frame(file: BinaryIO, item: Any, checksum: int) -> int:
+def _write_checked(file: BinaryIO, item: Any, checksum: int) -> int:
     data = pickle.dumps(item, protocol=5)
     checksum = zlib.crc32(data, checksum)
-    file.write(_FRAME.pack(len(data), checksum))
+    file.write(_PREFIX.pack(len(data), checksum))
     file.write(data)
     return checksum
 
 
-def _frames(file: BinaryIO) -> Iterator[bytes]:
+def _checked_pickles(file: BinaryIO) -> Iterator[bytes]:
     offset, size, checksum = file.tell(), file.seek(0, 2), 0
     file.seek(offset)
-    while offset + _FRAME.size <= size:
-        length, stored = _FRAME.unpack(file.read(_FRAME.size))
+    while offset + _PREFIX.size <= size:
+        length, stored = _PREFIX.unpack(file.read(_PREFIX.size))
         if length > size - offset:
             break
         data = file.read(length)
         if (checksum := zlib.crc32(data, checksum)) != stored:
             raise ValueError(f"the element at byte {offset} fails its checksum")
         yield data
-        offset += _FRAME.size + length
+        offset += _PREFIX.size + length
     raise ValueError(f"it is cut short after byte {offset}")
 
 

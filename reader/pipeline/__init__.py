@@ -7,7 +7,7 @@ rides with its element through every queue, and the iterator need only remember 
     pipeline.py, methods/      what users build, on recipe.py
     iterator.py, states.py     what they read, and what they save
     stage.py, run.py           what a stage is, and what one pass tells it
-    chunks.py                  rows that travel as columns
+    frames.py                  rows that travel as columns
     indexed/                   sources with random access, and stages that only choose indices
     stages/                    stages that read their input in order
     parallel/                  reading ahead, and work on threads and processes

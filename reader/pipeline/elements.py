@@ -103,7 +103,7 @@ def describe(element: Any) -> str:
     return _brief.repr(map_leaves(plain, element))
 
 
-def blame(error: BaseException, stage: str, element: Any) -> BaseException:
+def annotated(error: BaseException, stage: str, element: Any) -> BaseException:
     """The error of a user's function, fit to raise: it says where, and cannot pass for the end."""
     if isinstance(error, StopIteration):
         cause, error = error, RuntimeError(f"{stage} raised StopIteration.")

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Self
 
-from feedline.reader.pipeline.chunks import Chunk
+from feedline.reader.pipeline.frames import Frame
 from feedline.reader.pipeline.indexed.orders import Order
 from feedline.reader.pipeline.run import Items, Position, Randomness, Run
 from feedline.reader.pipeline.sizes import Share, Size
@@ -17,7 +17,7 @@ class Stage(ABC):
     randomness: Randomness | None = None
     remedy = ""  # what stats() suggests when this is the costliest stage
     follows_data = False  # its position depends on the values, so it suits no other shard
-    chunked = False  # it has `read_chunks`
+    columnar = False  # it has `read_frames`
     varies_length = False  # how many elements it gives depends on the values
 
     def __init__(self, label: str, *parents: "Stage", size: Size = None) -> None:
@@ -42,13 +42,13 @@ class Stage(ABC):
     def read(self, run: Run, start: Position) -> Items:
         """The elements after `start`, each with the position after it."""
 
-    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
-        """`read` for a stage that is `chunked`. No chunk is empty, and errors cannot be skipped."""
+    def read_frames(self, run: Run, start: Position) -> Iterator[Frame]:
+        """`read` for a stage that is `columnar`. No frame is empty, and no error is skipped."""
         raise NotImplementedError
 
-    def chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
-        """`read_chunks`, timed."""
-        return run.gauges_of(self).watch(self.read_chunks(run, start))
+    def frames(self, run: Run, start: Position) -> Iterator[Frame]:
+        """`read_frames`, timed."""
+        return run.gauges_of(self).watch(self.read_frames(run, start))
 
     def validate(self, position: Position) -> None:
         """Raise ValueError unless `read` can start from `position`."""

@@ -16,30 +16,32 @@ from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position
 from feedline.reader.workers import ProcessPool, Stream, StreamServer
 
-LANE_POLL_SECONDS = 0.002
+INNER_POLL_SECONDS = 0.002
 
-OpenLane = Callable[[int, Any, Position], Items]  # from an input's number, the input, and a start
+OpenInner = Callable[[int, Any, Position], Items]  # from an input's number, the input, and a start
 
 
 @contextmanager
-def in_parallel(open_lane: OpenLane, workers: Workers, lanes: int, name: str) -> Iterator[OpenLane]:
-    """Give each lane a thread that reads it ahead, with `workers.count` at work at once."""
-    budget = MEMORY_BUDGET // (lanes + workers.count)
+def in_parallel(
+    open_inner: OpenInner, workers: Workers, inners: int, name: str
+) -> Iterator[OpenInner]:
+    """Read each inner pipeline ahead on a thread, with `workers.count` at work at once."""
+    budget = MEMORY_BUDGET // (inners + workers.count)
     with ExitStack() as cleanup:
         if workers.in_processes:
-            server = StreamServer(partial(_in_chunks, open_lane))
+            server = StreamServer(partial(_in_chunks, open_inner))
             pool = cleanup.enter_context(workers.processes(server, name))
-            read: OpenLane = partial(_read_remotely, pool, workers.count)
+            read: OpenInner = partial(_read_remotely, pool, workers.count)
         else:
             turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
             for _ in range(workers.count):
                 turns.put(None)
-            read = partial(_read_in_turn, turns, open_lane)
-        yield lambda *lane: ReadAhead(partial(read, *lane), name, budget=budget)
+            read = partial(_read_in_turn, turns, open_inner)
+        yield lambda *inner: ReadAhead(partial(read, *inner), name, budget=budget)
 
 
-def _read_in_turn(turns: SimpleQueue[None], open_lane: OpenLane, *lane: Any) -> Items:
-    items = open_lane(*lane)
+def _read_in_turn(turns: SimpleQueue[None], open_inner: OpenInner, *inner: Any) -> Items:
+    items = open_inner(*inner)
     while True:
         turns.get()
         try:
@@ -53,7 +55,7 @@ def _read_in_turn(turns: SimpleQueue[None], open_lane: OpenLane, *lane: Any) -> 
 
 
 def _read_remotely(pool: ProcessPool, workers: int, number: int, *opening: Any) -> Items:
-    """Read a lane that one worker process keeps open."""
+    """Read an inner pipeline that one worker process keeps open."""
     noun = f"input {number}, chunk"
     chunks: Stream[_Chunk] = Stream(
         pool, number % workers, number, *opening, ahead=1, key=number, noun=noun
@@ -69,16 +71,16 @@ def _read_remotely(pool: ProcessPool, workers: int, number: int, *opening: Any) 
 
 class _Chunk(NamedTuple):
     items: list[Any]
-    last: bool  # saves asking again, which would wait behind the worker's other lanes
+    last: bool  # saves asking again, which would wait behind the worker's other inner pipelines
     failed: Failed | None = None
 
 
-def _in_chunks(open_lane: OpenLane, *lane: Any) -> Iterator[_Chunk]:
-    """In a worker process: a lane's items, as many at a time as are worth a message."""
+def _in_chunks(open_inner: OpenInner, *inner: Any) -> Iterator[_Chunk]:
+    """In a worker process: an inner pipeline's items, as many at a time as are worth a message."""
     chunk: list[Any] = []
     room, deadline = calls.CHUNK_BYTES, time.perf_counter() + calls.CHUNK_SECONDS
     try:
-        for element, position in open_lane(*lane):
+        for element, position in open_inner(*inner):
             chunk.append((calls.portable(element), position))
             room -= weigh(element)
             if room <= 0 or time.perf_counter() > deadline or len(chunk) == calls.LONGEST_CHUNK:

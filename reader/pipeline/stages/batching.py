@@ -7,7 +7,7 @@ from operator import methodcaller
 from typing import Any
 
 from feedline.reader.engine.buffers import BufferPool
-from feedline.reader.pipeline import chunks, elements, positions
+from feedline.reader.pipeline import elements, frames, positions
 from feedline.reader.pipeline.arguments import MEMORY_BUDGET, integer
 from feedline.reader.pipeline.indexed.orders import Order, WholeBatches
 from feedline.reader.pipeline.indexed.tables import Table
@@ -39,10 +39,10 @@ class Batch(Stage):
         if self._padding is not None:
             shapes, values = self._padding
             return self._collect(run, start, partial(padded, shapes=shapes, values=values))
-        if parent.chunked and not run.tolerant:
+        if parent.columnar and not run.tolerant:
             stack = partial(stacked, pool=BufferPool(MEMORY_BUDGET))
             noted = partial(combined, stack, run=run, title=self.title)
-            return chunks.in_batches(parent.chunks(run, start), size, self.whole_only, noted)
+            return frames.in_batches(parent.frames(run, start), size, self.whole_only, noted)
         if not isinstance(parent, Table):
             return self._collect(run, start, partial(stacked, pool=BufferPool(MEMORY_BUDGET)))
         stop = self.size * size if self.whole_only and self.size is not None else parent.size

@@ -8,8 +8,8 @@ from typing import Any
 
 from feedline.reader.formats import cache_file
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.chunks import Chunk
 from feedline.reader.pipeline.elements import copy_arrays
+from feedline.reader.pipeline.frames import Frame
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.stage import OneForOne, Stage
@@ -22,14 +22,14 @@ class Prefetch(OneForOne):
         super().__init__("", parent, size=parent.size)
         self.title = "prefetch"
         self._capacity, self._budget, self._timeout = capacity, budget, timeout
-        self.chunked = parent.chunked
+        self.columnar = parent.columnar
 
     def read(self, run: Run, start: Position) -> Items:
         return self._ahead(run, lambda: run.open(self.parent, start), self._capacity)
 
-    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
-        # A capacity is in rows, and a chunk has many.
-        return self._ahead(run, lambda: self.parent.chunks(run, start), min(self._capacity, 2))
+    def read_frames(self, run: Run, start: Position) -> Iterator[Frame]:
+        # A capacity is in rows, and a frame has many.
+        return self._ahead(run, lambda: self.parent.frames(run, start), min(self._capacity, 2))
 
     def _ahead(
         self, run: Run, open_items: Callable[[], Iterator[Any]], capacity: int

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from feedline.reader.formats.paths import is_url
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.chunks import Chunk
+from feedline.reader.pipeline.frames import Frame
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.stage import Stage
 
@@ -39,15 +39,15 @@ class Files(Stage):
         ]
         super().__init__(f"{format.method}({len(paths)}, {zlib.crc32(repr(marks).encode()):08x})")
         self.title = format.method
-        self._paths, self._format, self.chunked = paths, format, format.columnar
+        self._paths, self._format, self.columnar = paths, format, format.columnar
 
     def read(self, run: Run, start: Position) -> Items:
         records = self._records(run, start)
         columnar = self._format.columnar
         return chain.from_iterable(starmap(_rows, records)) if columnar else records
 
-    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
-        return starmap(_chunk, self._records(run, start))
+    def read_frames(self, run: Run, start: Position) -> Iterator[Frame]:
+        return starmap(_frame, self._records(run, start))
 
     def _records(self, run: Run, start: Position) -> Items:
         first, place = start or (0, 0)
@@ -84,10 +84,10 @@ class Files(Stage):
         return f"{self._format.describe.format(*numbers)} of {self._paths[number]}"
 
 
-def _chunk(columns: Any, position: Position) -> Chunk:
+def _frame(columns: Any, position: Position) -> Frame:
     number, places = position
-    return Chunk(columns, len(places), lambda row: (number, places[row]))
+    return Frame(columns, len(places), lambda row: (number, places[row]))
 
 
 def _rows(record: Any, position: Position) -> Iterable[tuple[Any, Position]]:
-    return [(record, position)] if type(record) is Failed else _chunk(record, position).items()
+    return [(record, position)] if type(record) is Failed else _frame(record, position).items()

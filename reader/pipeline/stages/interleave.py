@@ -1,4 +1,4 @@
-"""interleave, and flat_map as its case of one lane."""
+"""interleave, and flat_map as its case of one inner pipeline."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -8,7 +8,11 @@ from itertools import islice
 from typing import Any
 
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.parallel.interleaving import LANE_POLL_SECONDS, OpenLane, in_parallel
+from feedline.reader.pipeline.parallel.interleaving import (
+    INNER_POLL_SECONDS,
+    OpenInner,
+    in_parallel,
+)
 from feedline.reader.pipeline.parallel.pools import Workers
 from feedline.reader.pipeline.parallel.read_ahead import ReadAhead
 from feedline.reader.pipeline.run import Failed, Items, Position, Randomness, Run
@@ -18,19 +22,19 @@ from feedline.reader.pipeline.stages.mapping import UserFunction
 
 
 @dataclass
-class _Lane:
+class _Inner:
     number: int  # of the input element that it was made from
     before: Position  # the input's, before that element
     items: Items
 
     def ready(self, idle: bool) -> bool:
-        """Whether it has something now. If no lane has, wait a moment."""
-        patience = LANE_POLL_SECONDS if idle else 0
+        """Whether it has something now. If no inner pipeline has, wait a moment."""
+        patience = INNER_POLL_SECONDS if idle else 0
         return not isinstance(self.items, ReadAhead) or self.items.ready(patience)
 
 
 class Interleave(Stage):
-    """Its position names the open lanes by number. Resuming reads their input elements again."""
+    """Its position names the open inner pipelines by number. A resume makes them again."""
 
     follows_data = varies_length = True
 
@@ -51,27 +55,29 @@ class Interleave(Stage):
 
     def read(self, run: Run, start: Position) -> Items:
         start = start or (0, None, 0, 0, 0, [None] * self._cycle_length)
-        inner = run.inner(self.randomness)
-        open_lane: OpenLane = partial(_read_inner, self._function, inner, self.share or Share())
+        inner_run = run.inner(self.randomness)
+        open_inner: OpenInner = partial(
+            _read_inner, self._function, inner_run, self.share or Share()
+        )
         if not self._workers.count:
-            yield from _Cycle(self._lanes(run, start, open_lane), start).read(self._block_length)
+            yield from _Cycle(self._inners(run, start, open_inner), start).read(self._block_length)
             return
         with ExitStack() as cleanup:
-            open_lane = cleanup.enter_context(
-                in_parallel(open_lane, self._workers, self._cycle_length, self.title)
+            open_inner = cleanup.enter_context(
+                in_parallel(open_inner, self._workers, self._cycle_length, self.title)
             )
-            upcoming = partial(self._lanes, run, start, open_lane)
-            lanes = ReadAhead(upcoming, self.parent.title, self._workers.count)
-            cleanup.callback(lanes.cancel)
-            yield from _Cycle(lanes, start).read(self._block_length, self._ordered or run.ordered)
+            upcoming = partial(self._inners, run, start, open_inner)
+            inners = ReadAhead(upcoming, self.parent.title, self._workers.count)
+            cleanup.callback(inners.cancel)
+            yield from _Cycle(inners, start).read(self._block_length, self._ordered or run.ordered)
 
-    def _lanes(self, run: Run, start: Position, open_lane: OpenLane) -> Iterator[_Lane]:
-        """The lanes that were open at `start`, oldest first, and then new ones."""
+    def _inners(self, run: Run, start: Position, open_inner: OpenInner) -> Iterator[_Inner]:
+        """The inner pipelines that were open at `start`, oldest first, and then new ones."""
         first, before, begun, _, _, marks = start
         resumed = dict(filter(None, marks))
         for number, (element, after) in enumerate(run.in_order().open(self.parent, before), first):
             if number >= begun or number in resumed:
-                yield _Lane(number, before, open_lane(number, element, resumed.get(number)))
+                yield _Inner(number, before, open_inner(number, element, resumed.get(number)))
             before = after
 
     def check(self, position: Position) -> None:
@@ -94,24 +100,24 @@ class Interleave(Stage):
 
 
 class _Cycle:
-    """Slots take turns. A lane is found empty only when read past its end, which uses its turn."""
+    """Slots take turns. A pipeline is found empty only when read past its end, which uses a turn."""
 
-    def __init__(self, upcoming: Iterator[_Lane], start: Position) -> None:
-        self._upcoming: Iterator[_Lane] | None = upcoming
+    def __init__(self, upcoming: Iterator[_Inner], start: Position) -> None:
+        self._upcoming: Iterator[_Inner] | None = upcoming
         _, _, self._begun, self._turn, self._taken, marks = start
-        self._marks = list(marks)  # for each slot, its lane's number and position, or None
+        self._marks = list(marks)  # for each slot, its pipeline's number and position, or None
         resumed = islice(upcoming, sum(map(bool, marks)))
-        self._lanes = {lane.number: lane for lane in resumed}  # oldest first
+        self._inners = {inner.number: inner for inner in resumed}  # oldest first
         wanted = sorted(mark[0] for mark in marks if mark)
-        positions.expect(wanted == list(self._lanes), "inputs that the pipeline has", wanted)
+        positions.expect(wanted == list(self._inners), "inputs that the pipeline has", wanted)
 
     def read(self, block_length: int, ordered: bool = True) -> Items:
-        marks, lanes = self._marks, self._lanes
+        marks, inners = self._marks, self._inners
         passed = 0  # slots in a row that had nothing ready
         try:
-            while self._upcoming is not None or lanes:
+            while self._upcoming is not None or inners:
                 mark = marks[self._turn] or self._refill()
-                if mark and (ordered or lanes[mark[0]].ready(idle=passed >= len(marks))):
+                if mark and (ordered or inners[mark[0]].ready(idle=passed >= len(marks))):
                     item, passed = self._take(mark[0]), 0
                 else:
                     item, passed = None, passed + 1
@@ -121,27 +127,27 @@ class _Cycle:
                 if item is not None:
                     yield item[0], self._position()
         finally:  # a traceback would keep them reading
-            lanes.clear()
+            inners.clear()
             self._upcoming = None
 
     def _refill(self) -> tuple[int, Position] | None:
-        lane = None if self._upcoming is None else next(self._upcoming, None)
-        if lane is None:
+        inner = None if self._upcoming is None else next(self._upcoming, None)
+        if inner is None:
             self._upcoming = None
             return None
-        self._lanes[lane.number], self._begun = lane, lane.number + 1
-        mark = self._marks[self._turn] = lane.number, None
+        self._inners[inner.number], self._begun = inner, inner.number + 1
+        mark = self._marks[self._turn] = inner.number, None
         return mark
 
     def _take(self, number: int) -> tuple[Any, Position] | None:
-        item = next(self._lanes[number].items, None)
+        item = next(self._inners[number].items, None)
         self._marks[self._turn] = item and (number, item[1])
         if item is None:
-            del self._lanes[number]
+            del self._inners[number]
         return item
 
     def _position(self) -> Position:
-        oldest = next(iter(self._lanes.values()))
+        oldest = next(iter(self._inners.values()))
         marks = tuple(self._marks)
         return oldest.number, oldest.before, self._begun, self._turn, self._taken, marks
 

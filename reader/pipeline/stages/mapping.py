@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from feedline.reader.pipeline import arguments, positions
-from feedline.reader.pipeline.elements import blame
+from feedline.reader.pipeline.elements import annotated
 from feedline.reader.pipeline.indexed.tables import Table
 from feedline.reader.pipeline.parallel.calls import ParallelCalls
 from feedline.reader.pipeline.parallel.pools import Workers
@@ -35,7 +35,7 @@ class UserFunction:
         try:
             return self.function(*element) if type(element) is tuple else self.function(element)
         except Exception as error:
-            return Failed(blame(error, self.title, element))
+            return Failed(annotated(error, self.title, element))
 
 
 class RandomFunction(UserFunction):
@@ -48,7 +48,7 @@ class RandomFunction(UserFunction):
         try:
             return self.function(element, np.random.default_rng(seed))
         except Exception as error:
-            return Failed(blame(error, self.title, element))
+            return Failed(annotated(error, self.title, element))
 
 
 def traced(failed: Failed, stage: Stage, run: Run, position: Position) -> Failed:
@@ -199,7 +199,7 @@ class Filter(Stage):
                         return
                     continue
             except ValueError as error:  # an array, which is neither true nor false
-                verdict = Failed(blame(error, self.title, element))
+                verdict = Failed(annotated(error, self.title, element))
             if type(verdict) is Failed:
                 yield traced(verdict, self.parent, run, position), position
             else:

@@ -54,7 +54,7 @@ class Pack(Stage):
                     document = self._document(element, first)
                 except (ValueError, TypeError) as error:
                     backlog.release([tag])
-                    element = Failed(elements.blame(error, self.title, element))
+                    element = Failed(elements.annotated(error, self.title, element))
             if type(element) is Failed:
                 yield traced(element, self.parent, run, backlog.after), (backlog.position(), done)
                 continue

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.chunks import Chunk
+from feedline.reader.pipeline.frames import Frame
 from feedline.reader.pipeline.indexed.orders import Repeated, Stride
 from feedline.reader.pipeline.run import Items, Position, Run
 from feedline.reader.pipeline.sizes import ENDLESS, Share
@@ -49,7 +49,7 @@ class Repeat(Stage):
         empty = count == 0 or parent.size == 0
         size = None if parent.size is None else parent.size * count
         super().__init__(label, parent, size=0 if empty else ENDLESS if count == ENDLESS else size)
-        self._count, self.chunked = count, parent.chunked
+        self._count, self.columnar = count, parent.columnar
 
     def read(self, run: Run, start: Position) -> Items:
         lap, position = start or (0, None)
@@ -61,13 +61,13 @@ class Repeat(Stage):
                 return
             lap, position = lap + 1, None
 
-    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
+    def read_frames(self, run: Run, start: Position) -> Iterator[Frame]:
         lap, position = start or (0, None)
         while lap < self._count:
-            chunk = None
-            for chunk in self.parent.chunks(run.repeated(lap, self._count), position):
-                yield chunk._replace(after=partial(_in_lap, lap, chunk.after))
-            if chunk is None and position is None and self._count == ENDLESS:
+            frame = None
+            for frame in self.parent.frames(run.repeated(lap, self._count), position):
+                yield frame._replace(after=partial(_in_lap, lap, frame.after))
+            if frame is None and position is None and self._count == ENDLESS:
                 return
             lap, position = lap + 1, None
 

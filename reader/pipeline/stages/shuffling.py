@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.chunks import Chunk, Columns, alike
+from feedline.reader.pipeline.frames import Columns, Frame, alike
 from feedline.reader.pipeline.indexed.orders import Indices, Shuffled
 from feedline.reader.pipeline.run import Items, Position, Randomness, Run
 from feedline.reader.pipeline.sizes import ENDLESS
@@ -49,12 +49,12 @@ class Shuffle(Stage):
     ) -> None:
         super().__init__(label, parent, size=parent.size)
         self.randomness: Randomness = randomness
-        self._slots, self.chunked = buffer_size, parent.chunked
+        self._slots, self.columnar = buffer_size, parent.columnar
         self.rereads += buffer_size * math.log(buffer_size + 1)  # the age of the oldest element
 
     def read(self, run: Run, start: Position) -> Items:
-        if self.chunked and not run.tolerant:
-            return chain.from_iterable(map(Chunk.items, self.read_chunks(run, start)))
+        if self.columnar and not run.tolerant:
+            return chain.from_iterable(map(Frame.items, self.read_frames(run, start)))
         return self._read_rows(run, start)
 
     def _key(self, run: Run) -> list[int]:
@@ -84,25 +84,25 @@ class Shuffle(Stage):
             if outputs > delivered:
                 yield element, (outputs, *oldest)
 
-    def read_chunks(self, run: Run, start: Position) -> Iterator[Chunk]:
-        """`_read_rows`, a chunk at a time. Each input takes the slot that was emptied last."""
+    def read_frames(self, run: Run, start: Position) -> Iterator[Frame]:
+        """`_read_rows`, a frame at a time. Each input takes the slot that was emptied last."""
         key, slots = self._key(run), self._slots
         delivered, number, before = start or (0, 0, None)
         buffer, inputs = _ColumnBuffer(slots), _InputPositions(number, before)
         outputs = int(max(number - slots + 1, 0))
         draws = self._draws(key, max(outputs - 1, 0))
         ahead = np.array([] if outputs else [min(slots, positions.LARGEST) - 1], np.int64)
-        for chunk in self.parent.chunks(run.in_order(), before):
-            inputs.add(chunk)
-            numbers = np.arange(number, number + chunk.length)
-            filling = int(min(max(slots - 1 - number, 0), chunk.length))
-            number += chunk.length
-            buffer.put(numbers[:filling], numbers, chunk.columns, np.arange(filling))
-            if count := chunk.length - filling:
+        for frame in self.parent.frames(run.in_order(), before):
+            inputs.add(frame)
+            numbers = np.arange(number, number + frame.length)
+            filling = int(min(max(slots - 1 - number, 0), frame.length))
+            number += frame.length
+            buffer.put(numbers[:filling], numbers, frame.columns, np.arange(filling))
+            if count := frame.length - filling:
                 while len(ahead) <= count:
                     ahead = np.append(ahead, next(draws))
                 drawn, ahead = ahead[: count + 1], ahead[count:]
-                columns, chosen = buffer.exchange(drawn, numbers, chunk.columns, filling)
+                columns, chosen = buffer.exchange(drawn, numbers, frame.columns, filling)
                 later = np.append(np.where(chosen < 0, number, chosen)[1:], buffer.oldest(number))
                 oldest = np.minimum.accumulate(later[::-1])[::-1]
                 if outputs + count > delivered:
@@ -132,11 +132,11 @@ class Shuffle(Stage):
 
 def _outputs(
     columns: Columns, done: int, delivered: int, oldest: Indices, before: Callable[[int], Position]
-) -> Chunk:
+) -> Frame:
     """The outputs after the first `done`, but for those that were delivered before a resume."""
     skipped = max(delivered - done, 0)
     firsts = oldest[skipped:].tolist()
-    return Chunk(
+    return Frame(
         {name: column[skipped:] for name, column in columns.items()},
         len(firsts),
         lambda row: (done + skipped + row + 1, firsts[row], before(firsts[row])),
@@ -201,21 +201,21 @@ class _InputPositions:
     """The input's position before any row that may still be in the buffer."""
 
     def __init__(self, number: int, before: Position) -> None:
-        # For each chunk, the number after its last row, its length, and its `after`.
-        self._chunks: list[tuple[int, int, Callable[[int], Position]]] = [
+        # For each frame, the number after its last row, its length, and its `after`.
+        self._frames: list[tuple[int, int, Callable[[int], Position]]] = [
             (number, 1, lambda _: before)
         ]
 
-    def add(self, chunk: Chunk) -> None:
-        self._chunks.append((self._chunks[-1][0] + chunk.length, chunk.length, chunk.after))
+    def add(self, frame: Frame) -> None:
+        self._frames.append((self._frames[-1][0] + frame.length, frame.length, frame.after))
 
     def forget_before(self, number: int) -> None:
-        self._chunks = self._chunks[bisect_left(self._chunks, number, key=itemgetter(0)) :]
+        self._frames = self._frames[bisect_left(self._frames, number, key=itemgetter(0)) :]
 
     def finder(self) -> Callable[[int], Position]:
-        return lru_cache(1)(partial(self._find, self._chunks))
+        return lru_cache(1)(partial(self._find, self._frames))
 
     @staticmethod
-    def _find(chunks: list[Any], number: int) -> Position:
-        end, length, after = chunks[bisect_left(chunks, number, key=itemgetter(0))]
+    def _find(frames: list[Any], number: int) -> Position:
+        end, length, after = frames[bisect_left(frames, number, key=itemgetter(0))]
         return after(length - 1 - (end - number))

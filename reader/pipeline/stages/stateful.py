@@ -7,7 +7,7 @@ from typing import Any
 
 from feedline.reader.pipeline import positions, snapshots
 from feedline.reader.pipeline.arguments import function_name
-from feedline.reader.pipeline.elements import blame, copy_arrays, describe
+from feedline.reader.pipeline.elements import annotated, copy_arrays, describe
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.snapshots import Snapshot, is_stateful
 from feedline.reader.pipeline.stage import Stage
@@ -32,7 +32,7 @@ class Scan(Stage):
                 try:
                     state, element = self._step(state, element)
                 except Exception as error:
-                    element = Failed(blame(error, self.title, element))
+                    element = Failed(annotated(error, self.title, element))
             if type(element) is Failed:
                 element = traced(element, self.parent, run, after)
             yield element, (after, Snapshot(lambda: state, self.title))  # noqa: B023

@@ -10,7 +10,7 @@ import numpy as np
 from feedline.reader.nest import rebuild
 from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.arguments import integer
-from feedline.reader.pipeline.elements import blame, copy_arrays
+from feedline.reader.pipeline.elements import annotated, copy_arrays
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.sizes import Size, groups_in
 from feedline.reader.pipeline.stacking import by_component
@@ -108,7 +108,7 @@ class KeyedWindows(Grouping):
         if isinstance(key, Failed | int | str | bytes | tuple | np.integer | np.bool_):
             return key
         error = TypeError(f"A key must be a whole number, a string or a tuple, not {key!r:.80}.")
-        return Failed(blame(error, self.title, element))
+        return Failed(annotated(error, self.title, element))
 
     def group_size(self, key: Any) -> int:
         size = self._size(key) if callable(self._size) else self._size

@@ -14,6 +14,8 @@ from feedline import Pipeline
 from tests.reader.pipeline.helpers import opaque, plain, resumed, state_after
 from tests.reader.pipeline.test_properties import build, quick, recipes, with_states
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of equal seeds and uneven shards
+
 JUNK = [None, -3, -1, 0, 1, 2, 7, 2**62, 2**70, 1.5, True, "", "x", "ff", [], [1, 2], [None], {}]
 
 

@@ -4,11 +4,14 @@ import json
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedline import Pipeline
 from tests.reader.pipeline.helpers import Counting, opaque, plain, resumed
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of equal seeds and uneven shards
 
 quick = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 

@@ -1,6 +1,6 @@
 """Rows of a table that travel as columns, so that shuffle and batch do no work for each row.
 
-A stage that is `chunked` can give its elements this way too, with the same order and positions.
+A stage that is `columnar` can give its elements this way too, with the same order and positions.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ Columns = dict[Any, Array]
 _WHOLE_ROWS = None  # names the one column that rows with different columns are kept in
 
 
-class Chunk(NamedTuple):
+class Frame(NamedTuple):
     columns: Columns
     length: int
     after: Callable[[int], Position]  # the position after a row
@@ -44,7 +44,7 @@ def _objects(column: Array) -> Array:
 
 
 def in_batches(
-    chunks: Iterator[Chunk], size: int, whole_only: bool, stack: Callable[[list[Any]], Any]
+    frames: Iterator[Frame], size: int, whole_only: bool, stack: Callable[[list[Any]], Any]
 ) -> Items:
     """`stack` makes a batch of a list of values."""
 
@@ -56,9 +56,9 @@ def in_batches(
             batches[name] = stack(values.tolist()) if nested else values.copy()
         return batches.get(_WHOLE_ROWS, batches)
 
-    begun: list[Columns] = []  # a batch that goes on in the next chunk
+    begun: list[Columns] = []  # a batch that goes on in the next frame
     room = size
-    for columns, length, after in chunks:
+    for columns, length, after in frames:
         if length < room:
             begun.append(columns)
             room -= length

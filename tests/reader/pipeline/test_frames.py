@@ -48,9 +48,9 @@ def trace(iterator):
     st.integers(0, 9),
 )
 def test_columns_equal_rows_down_to_their_states(files, steps, batch_size):
-    def build(chunked):
+    def build(columnar):
         pipeline = Pipeline.from_parquet(paths)
-        pipeline._stage.chunked = chunked
+        pipeline._stage.columnar = columnar
         for name, number in steps:
             pipeline = STEPS[name](pipeline, number)
         return pipeline.batch(batch_size, batch_size > 7) if batch_size else pipeline
