@@ -85,9 +85,12 @@ TWO_FRAMES = {"save_all": True, "append_images": [Image.new("RGBA", COLOURS.size
 )
 def test_the_colours_are_pillows_with_alpha_dropped(mode, format, options):
     image = Image.fromarray(NOISE) if "A" in mode else COLOURS
-    data = encode(image.convert(mode), format, **options)
+    try:
+        wanted = pillows(data := encode(image.convert(mode), format, **options))
+    except OSError:
+        pytest.skip("this release of Pillow cannot write and read such a file")
     decoded = decode_image(data)
-    np.testing.assert_array_equal(decoded, pillows(data), strict=True)
+    np.testing.assert_array_equal(decoded, wanted, strict=True)
     assert decoded.flags.writeable and decoded.flags.c_contiguous
 
 
