@@ -8,7 +8,12 @@ import pytest
 from tests.commands import FEEDLINE_RUN, ON_CUDA, run
 
 CASES = sorted(Path(__file__).parent.glob("cases/*/*.py"))
-FLUID_CASES = [case for case in CASES if "fluid.Executor" in case.read_text()]
+# Those that report single layers are left out, since the op examples run each of them on CUDA.
+FLUID_CASES = [
+    case
+    for case in CASES
+    if "fluid.Executor" in (text := case.read_text()) and "report(" not in text
+]
 
 
 def name(case):
