@@ -16,6 +16,7 @@ from feedline.program.ops.base import (
     normal_axis,
     require_integers,
 )
+from feedline.program.ops.ordering import largest
 from feedline.program.ops.scatter import last_writers
 from feedline.program.ops.shapes import along, pieces
 from feedline.program.ops.sizes import actual_axes, actual_sizes
@@ -240,11 +241,7 @@ class TopK(Op, type="top_k", inputs="X K?", outputs="Out Indices"):
     def compute(self, ctx: Context, x: Array, tensor: Array) -> Array:
         (k,) = actual_sizes(ctx, [self.k], tensor)
         self._check(k, x.shape)
-        if k == 1:
-            indices = x.argmax(-1).reshape(*x.shape[:-1], 1)
-        else:
-            indices = ctx.xp.argsort(-x, -1, kind="stable")[..., :k]
-        ctx.saved = indices
+        ctx.saved = indices = x.argmax(-1, keepdims=True) if k == 1 else largest(ctx.xp, x, k)
         return ctx.xp.take_along_axis(x, indices, -1), indices
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, k: Array) -> Array:

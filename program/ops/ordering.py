@@ -9,6 +9,26 @@ from feedline.program.ops.base import Array, Context, Op, Spec, normal_axis
 from feedline.program.ops.shapes import along
 
 _INT64 = np.dtype("int64")
+_BLOCK = 128
+
+
+def largest(xp: Any, x: Array, k: int) -> Array:
+    """The positions of the k largest values of the last axis, falling. Of equals, the first wins.
+
+    They lie in the k blocks with the largest maxima, so a whole vocabulary is never sorted.
+    """
+    *outer, size = x.shape
+    if type(size) is not int or type(k) is not int or size < 64 * k or x.dtype.kind != "f":
+        return xp.argsort(-x, -1, kind="stable")[..., :k]
+    width = _BLOCK if size >= 16 * _BLOCK * k else 8
+    count = size // width
+    blocks = x[..., : count * width].reshape(*outer, count, width)
+    maxima = xp.where(blocks == blocks, blocks, -np.inf).max(-1)  # NaN comes last
+    starts = xp.sort(largest(xp, maxima, k), -1) * width
+    inside = (starts[..., None] + xp.arange(width)).reshape(*outer, k * width)
+    rest = xp.broadcast_to(xp.arange(count * width, size), (*outer, size % width))
+    places = xp.concatenate([inside, rest], -1)
+    return xp.take_along_axis(places, largest(xp, xp.take_along_axis(x, places, -1), k), -1)
 
 
 class ArgSort(Op, type="argsort", outputs="Out Indices"):

@@ -71,3 +71,12 @@ def test_lstm_is_saved_with_the_cache_that_paddle_wants_and_loaded_without_it(tm
     np.testing.assert_array_equal(
         exe.run(loaded, feed, fetches), exe.run(feed=feed, fetch_list=[y])
     )
+
+
+@pytest.mark.parametrize("size", [200, 1003, 7000])
+def test_the_best_of_a_vocabulary_are_those_of_a_stable_sort(size, place):
+    rng = np.random.default_rng(size)
+    scores = np.stack([rng.standard_normal(size).round(1), np.arange(size), np.full(size, -np.inf)])
+    scores[0, ::5] = np.nan
+    (found,) = run(lambda x: L.topk(x.given(scores), 3)[1], place, repeats=3)
+    np.testing.assert_array_equal(found, np.argsort(-scores, kind="stable")[:, :3])
