@@ -1,7 +1,7 @@
 """Extends a program with the operators that compute a loss's gradients. It knows no single op."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -54,7 +54,13 @@ def gradients(
     if weights and len(weights) != len(targets):
         raise ValueError(f"There are {len(weights)} target_gradients for {len(targets)} targets.")
     block = targets[0].block.program.current_block()
-    backward = Backward(block, _visible_operators(block), set(_names(no_grad_set or ())))
+    excluded = set(_names(no_grad_set or ()))
+
+    def is_frozen(var: Variable) -> bool:
+        is_fixed = isinstance(var, Parameter) and not var.trainable
+        return var.stop_gradient or is_fixed or var.name in excluded
+
+    backward = Backward(block, _visible_operators(block), is_frozen)
     for target, weight in zip_longest(targets, weights):
         backward.start_from(target, weight)
     for operator in backward.build():
@@ -76,13 +82,16 @@ def _visible_operators(block: Block) -> list[Operator]:
 
 
 def differentiate_body(
-    block: Block, operators: Sequence[Operator], seeds: Sequence[tuple[str, str]]
+    block: Block,
+    operators: Sequence[Operator],
+    seeds: Sequence[tuple[str, str]],
+    frozen: Collection[str],
 ) -> tuple[list[Operator], Mapping[str, str]]:
     """The backward operators for a loop's or a branch's, given (result, name of its gradient).
 
     Also the names of the gradients of what the variables held when the block began.
     """
-    backward = Backward(block, operators, ())
+    backward = Backward(block, operators, lambda var: var.name in frozen)
     for result, seed in seeds:
         if backward.wants_gradient(result):
             backward.given[result].append(seed)
@@ -103,9 +112,9 @@ class Backward:
     """Declares the gradients in `block`, and returns their operators."""
 
     def __init__(
-        self, block: Block, operators: Sequence[Operator], excluded: Collection[str]
+        self, block: Block, operators: Sequence[Operator], is_frozen: Callable[[Variable], bool]
     ) -> None:
-        self.block, self.operators, self.excluded = block, operators, excluded
+        self.block, self.operators, self.is_frozen = block, operators, is_frozen
         self.forward = [operator for operator in operators if operator.role is Role.FORWARD]
         self.drafts: list[_Draft] = []
         # For each variable, what contributes to its gradient: places in drafts' outputs, and names.
@@ -164,12 +173,21 @@ class Backward:
             raise op_error(op.type, operator.origin, cause)
         upstream = [[totals.get(name, "") for name in names] for names in results]
         inputs = [*upstream, *map(list, (*results, *operator.inputs))]
-        self._draft(Gradient(operator), inputs, targets, operator)
+        frozen = sorted(set(self._frozen_inside(operator)))
+        self._draft(Gradient(operator, frozen), inputs, targets, operator)
+
+    def _frozen_inside(self, operator: Operator) -> Iterator[str]:
+        """A block's own gradients are made when it is planned, by which time flags may differ."""
+        if isinstance(operator.op, BlockOp):
+            body = self.block.program.blocks[operator.op.sub_block]
+            for inner in body.ops:
+                names = inner.input_arg_names + inner.output_arg_names
+                yield from (name for name in names if self.is_frozen(body.var(name)))
+                yield from self._frozen_inside(inner)
 
     def wants_gradient(self, name: str) -> bool:
         var = self.block.var(name)
-        frozen = var.stop_gradient or (isinstance(var, Parameter) and not var.trainable)
-        return var.numpy_dtype.kind == "f" and not frozen and name not in self.excluded
+        return var.numpy_dtype.kind == "f" and not self.is_frozen(var)
 
     def _draft(
         self, op: Op, inputs: list[list[str]], of: list[list[str]], source: Operator

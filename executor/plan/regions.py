@@ -171,11 +171,10 @@ class Region:
         backward: list[Operator] = []
         found: Mapping[str, str] = {}
         if self.differentiated:
-            backward, found = differentiate_body(
-                block, forward, list(zip(results, seeds, strict=True))
-            )
+            pairs, frozen = list(zip(results, seeds, strict=True)), setting.differentiated[operator]
+            backward, found = differentiate_body(block, forward, pairs, frozen)
             backward = needed_operators(backward, [found[name] for name in inputs if name in found])
-        setting.differentiated.update(o.op.forward for o in backward if isinstance(o.op, Gradient))
+        setting.note_gradients(backward)
         _, forward = place_checks(forward, (), setting.eager.on_host)
 
         numbering = Numbering(block, setting)

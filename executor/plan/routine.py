@@ -40,10 +40,9 @@ class Routine:
         written = (name for operator in operators for name in operator.output_arg_names)
         self.state_written = _state_among(block, dict.fromkeys(written))
         setting.state_written.update(self.state_written)
+        setting.note_gradients(block.walk(operators))
         for operator in block.walk(operators):
-            if isinstance(operator.op, Gradient):
-                setting.differentiated.add(operator.op.forward)
-            elif not isinstance(operator.op, BlockOp):
+            if not isinstance(operator.op, BlockOp | Gradient):
                 both = set(operator.input_arg_names).intersection(operator.output_arg_names)
                 setting.state_updated |= both & setting.state_written
 

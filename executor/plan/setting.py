@@ -2,12 +2,13 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from feedline.executor.devices import Device
 from feedline.executor.plan.eager import Eager
 from feedline.executor.plan.steps import Step
-from feedline.program.graph import Operator
+from feedline.program.graph import Gradient, Operator
 
 
 def runs_eagerly() -> bool:
@@ -26,10 +27,17 @@ class Setting:
         self.device, self.history, self.eager = device, history, Eager(device)
         self.state_written: set[str] = set()
         self.state_updated: set[str] = set()  # read and written by one op, and so maybe in place
-        self.differentiated: set[Operator] = set()
+        self.differentiated: dict[Operator, set[str]] = {}  # with what is frozen in their blocks
         self.steps: dict[Operator | None, list[Step]] = defaultdict(list)
         self.exclusions = 0  # each one calls for new segments
         self.nbytes = 0
+
+    def note_gradients(self, operators: Iterable[Operator]) -> None:
+        for op in (operator.op for operator in operators):
+            if isinstance(op, Gradient):
+                self.differentiated.setdefault(op.forward, set(op.frozen)).intersection_update(
+                    op.frozen
+                )
 
     def steps_of(self, operator: Operator | None) -> list[Step]:
         return self.steps.get(operator, [])

@@ -114,10 +114,10 @@ class Forward(Step):
         return [[HOST.xp.asarray(array_of(_REPEATABLE, x)) for x in group] for group in results]
 
     def _unwrapped(self, context: Context, given: list[list[Value]]) -> list[list[Array]]:
-        known, takes_sparse = [], self.operator.op.takes_sparse
+        known, op = [], self.operator.op
 
         def unwrap(value: Value) -> Array:
-            if takes_sparse and (value is None or type(value) is SparseRows):
+            if op.takes_none if value is None else op.takes_sparse and type(value) is SparseRows:
                 return value
             array = array_of(context.machine, value)
             if type(value) is Known:

@@ -100,7 +100,8 @@ class _Decoder:
         inputs, outputs = operators.slots(desc.inputs), operators.slots(desc.outputs)
         role = _role(attrs.get("op_role", 0))
         if "forward" in attrs:
-            return self._gradient(block, self.made[attrs["forward"]], inputs, outputs, origin)
+            op = Gradient(self.made[attrs["forward"]], tuple(attrs["frozen"]))
+            return self._gradient(block, op, inputs, outputs, origin)
         kind = operators.op_class(desc.type)
         if "sub_block" in attrs:
             attrs["sub_block"] = self._body(block, attrs["sub_block"], depth + 1).idx
@@ -129,9 +130,10 @@ class _Decoder:
         return body
 
     def _gradient(
-        self, block: Block, forward: Operator, inputs: Any, outputs: Any, origin: Origin
+        self, block: Block, op: Gradient, inputs: Any, outputs: Any, origin: Origin
     ) -> Operator:
-        op, results = Gradient(forward), forward.outputs[: forward.op.differentiable]
+        forward = op.forward
+        results = forward.outputs[: forward.op.differentiable]
         upstream = [inputs.get(slot.name, ()) for slot in op.inputs[: len(results)]]
         shares = [outputs.get(slot.name, ()) for slot in op.outputs]
         if list(map(len, upstream + shares)) != list(map(len, results + forward.inputs)):

@@ -64,8 +64,13 @@ class _Encoder:
         inputs = {slot: names for slot, names in inputs.items() if slot not in op.implied_inputs}
         if isinstance(op, Gradient):
             attrs = [operators.encode_attribute("forward", "ints", self.places[op.forward])]
+            attrs.append(operators.encode_attribute("frozen", "strings", op.frozen))
         elif isinstance(op, BlockOp):
-            number = self.add_block(block.program.blocks[op.sub_block], desc.idx)
+            body = block.program.blocks[op.sub_block]
+            number = self.add_block(body, desc.idx)
+            # Paddle lists only what is read, and skips an IfElse block for an input with no value.
+            read = {name for inner in body.ops for name in inner.input_arg_names}
+            inputs[op.inputs[-1].name] = tuple(name for name in operator.inputs[-1] if name in read)
             attrs = operators.encode_attributes(type(op)(**op.attrs | {"sub_block": number}))
             outputs[op.scopes_slot] = (scopes := f"{op.type}@{number}.scopes",)
             desc.vars.add(name=scopes, type={"type": int(VarType.STEP_SCOPES)})

@@ -49,7 +49,8 @@ def rewrite_as_while(outer: Block, operator: Operator, level: int = 0) -> None:
     ):
         state = add(outer, ranks.ReorderByRank(), boot, table) if reorder else boot
         if old != new:
-            history = add(outer, WriteToArray(), state, i, None)
+            history = outer.create_var(name(), *as_array(state.spec))
+            add(outer, WriteToArray(), state, i, history, out=history)
             memories.append((history, inner.var(new)))
             state = add(inner, ReadFromArray(), history, i)
         add(inner, ranks.ShrinkMemory(), state, i, table, out=inner.var(old))

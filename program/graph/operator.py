@@ -1,7 +1,7 @@
 """A node of the graph: an op applied to named variables."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,9 +96,10 @@ class Gradient(Op):
     inputs. Its outputs are the gradients of those inputs.
     """
 
-    def __init__(self, forward: Operator) -> None:
+    def __init__(self, forward: Operator, frozen: Sequence[str] = ()) -> None:
         results, inputs = forward.op.outputs[: forward.op.differentiable], forward.op.inputs
         self.forward = forward
+        self.frozen = frozen  # for an op with a block: the variables there that get no gradient
         vars(self).update(
             type=f"{forward.type}_grad",
             inputs=(*map(_gradient_of, results), *results, *inputs),

@@ -114,6 +114,7 @@ class Op:
     outputs: ClassVar[tuple[Slot, ...]] = Slot.parse("Out")
     attr_names: ClassVar[tuple[str, ...]] = ()
     takes_sparse: ClassVar[bool] = False  # otherwise SparseRows inputs are made dense first
+    takes_none: ClassVar[bool] = False  # for a zero gradient, or an array that is still empty
     keeps_values: ClassVar[bool] = False  # the output holds the first input's values, rearranged
     differentiable: ClassVar[int] = 1  # leading output slots whose gradients `grad` takes
     takes_values: ClassVar[bool] = False  # inputs come as they are in `values`, LoD and all

@@ -127,6 +127,7 @@ def _outer(a: Array, b: Array, rank: int) -> Array:
 
 class Sum(Op, type="sum", inputs="X*"):
     takes_sparse: ClassVar[bool] = True
+    takes_none: ClassVar[bool] = True
 
     def infer(self, xs: list[Spec]) -> Spec:
         same_dtype(*xs)
@@ -197,6 +198,7 @@ class Cast(Op, type="cast"):
 class Assign(Op, type="assign"):
     former_type: ClassVar[str] = "rnn_memory_helper"
     neutral_attrs: ClassVar[Mapping[str, tuple[Any, ...]]] = {"dtype": tuple(VarType)}
+    takes_none: ClassVar[bool] = True
     takes_sparse: ClassVar[bool] = True
     keeps_values: ClassVar[bool] = True
 

@@ -170,3 +170,24 @@ def test_misuse_of_with_data_parallel():
         program.with_data_parallel(places=[fluid.CPUPlace(), fluid.CUDAPlace(0)])
     with pytest.raises(RuntimeError, match="already called"):
         program.with_data_parallel().with_data_parallel()
+
+
+def test_a_loop_and_an_update_in_a_branch_run_on_every_place(places):
+    x = fluid.data("x", [None, 1])
+    start = [layers.fill_constant([1], "int64", 0), x * 1.5]
+    start[1].stop_gradient = False
+    _, y = layers.while_loop(
+        lambda i, _: i < 2,
+        lambda i, y: (i + 1, layers.fc(y, 1, 1, ones("w"), bias_attr=False)),
+        start,
+    )
+    optimizer = fluid.optimizer.SGD(0.1)
+    pairs = optimizer.backward(loss := layers.mean(y))
+    is_second = layers.autoincreased_step_counter() == 2
+    layers.cond(is_second, lambda: optimizer.apply_gradients(pairs) and None)
+    (exe := fluid.Executor(places[0])).run(fluid.default_startup_program())
+    program = fluid.CompiledProgram(fluid.default_main_program())
+    program.with_data_parallel(loss.name, places=places[:2])
+    feed = {"x": np.array([[1], [3]], "float32")}
+    seen = [exe.run(program, feed, ["w"])[0][0, 0] for _ in range(3)]
+    assert seen == pytest.approx([1, 0.4, 0.4])  # the mean of 2 * 1.5 * x is 6

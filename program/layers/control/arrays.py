@@ -9,7 +9,10 @@ from feedline.program.ops.control import arrays, ranks
 
 @export("layers.control_flow")
 def create_array(dtype: DTypeLike) -> Variable:
-    layer = Layer("array")
+    return _new_array(Layer("array"), dtype)
+
+
+def _new_array(layer: Layer, dtype: DTypeLike) -> Variable:
     return layer.block.create_var(f"{layer.name}.out", (), dtype, 0, VarType.LOD_TENSOR_ARRAY)
 
 
@@ -19,7 +22,8 @@ def array_write(x: Variable, i: Variable, array: Variable | None = None) -> Vari
     if array is not None and getattr(array, "type", None) != VarType.LOD_TENSOR_ARRAY:
         raise TypeError(f"array must be a tensor array, as from create_array, not {array!r}.")
     layer = Layer("array_write")
-    return layer.result(arrays.WriteToArray(), x, i, array, out=array, names=[f"{layer.name}.out"])
+    array = _new_array(layer, "float32") if array is None else array
+    return layer.result(arrays.WriteToArray(), x, i, array, out=array)
 
 
 @export("layers.control_flow")

@@ -44,12 +44,12 @@ def position(ctx: Context, i: Value) -> int:
     return int(values.item())
 
 
-class WriteToArray(ArrayOp, type="write_to_array", inputs="X I Array?"):
+class WriteToArray(ArrayOp, type="write_to_array", inputs="X I Array"):
     """Paddle's op changes its output. Here that is an input too, which files leave out."""
 
     implied_inputs: ClassVar[dict[str, str]] = {"Array": "Out"}
 
-    def infer(self, x: Spec, i: Spec, array: Spec | None) -> Spec:
+    def infer(self, x: Spec, i: Spec, array: Spec) -> Spec:
         require_integers(i, "positions")
         return as_array(x)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
 from feedline.program.ops.base import Context, Op, Spec
-from feedline.program.ops.values import Value, array_of, table_of, total, zeros_like
+from feedline.program.ops.values import Value, WithLoD, table_of, total, zeros_like
 
 Names = Sequence[Sequence[str]]
 
@@ -48,7 +48,7 @@ def is_true(ctx: Context, condition: Value) -> bool:
 
 
 class ConditionalBlock(BlockOp, type="conditional_block", inputs="Cond* Input*?", outputs="Out*?"):
-    """Runs if its condition holds or, unless `is_scalar_condition`, is not empty."""
+    """Runs if its condition holds or, unless `is_scalar_condition`, if no input is empty."""
 
     is_scalar_condition: bool = False
     scopes_slot: ClassVar[str] = "Scope"
@@ -59,7 +59,8 @@ class ConditionalBlock(BlockOp, type="conditional_block", inputs="Cond* Input*?"
         if self.is_scalar_condition:
             runs = is_true(ctx, conditions[0])
         else:
-            runs = all(array_of(ctx.machine, condition).size for condition in conditions)
+            arrays = (x.array if type(x) is WithLoD else x for x in captured[body.writes :])
+            runs = all(getattr(array, "size", 1) for array in arrays)
         results, ctx.saved = body.run(captured) if runs else (captured[: body.writes], None)
         return results
 

@@ -45,7 +45,7 @@ class MergeByMask(MaskOp, type="merge_lod_tensor", inputs="X Mask InTrue InFalse
 
     def compute(self, ctx: Context, x: Value, mask: Value, yes: Value, no: Value) -> Value:
         chosen = table_of(ctx.machine, mask).ravel().astype(bool)
-        # A branch that got no rows may still have made some, as from a constant.
+        # A branch that got no rows has not run.
         sides = {0: (yes, chosen), 1: (no, ~chosen)}
         used = {at: side for at, side in sides.items() if side[1].any()} or sides
         places = np.concatenate([np.flatnonzero(side) for _, side in used.values()])

@@ -220,6 +220,47 @@ def sequences(inputs):
     ]
 
 
+def branches(inputs):
+    x = inputs.hidden()
+    chosen = L.cond(L.mean(x) > 0, lambda: L.fc(x, 2), lambda: L.tanh(L.fc(x, 2)))
+    halves = L.fill_constant_batch_size_like(x, [-1, 1], "float32", 0.5)
+    choice = L.IfElse(L.less_than(inputs.floats("key", 1), halves))
+    with choice.true_block():
+        choice.output(L.square(choice.input(x)))
+    with choice.false_block():
+        choice.output(L.sigmoid(choice.input(x)))
+    return [chosen, *choice()]
+
+
+def loops(inputs):
+    i, count = L.fill_constant([1], "int64", 0), L.fill_constant([1], "int64", 3)
+    states = L.array_write(inputs.hidden(), i)
+    goes_on = L.less_than(i, count)
+    with L.While(goes_on).block():
+        state = L.fc(L.array_read(states, i), 6, act="tanh")
+        L.array_write(state, L.increment(i), states)
+        L.less_than(i, count, cond=goes_on)
+    return [L.array_read(states, i)]
+
+
+def recurrent_blocks(inputs):
+    frames, static = L.fc(inputs.floats("frames", 2, 3), 3, 2), L.StaticRNN()
+    with static.step():
+        frame = static.step_input(frames)
+        state = static.memory(shape=[-1, 4], batch_ref=frame)
+        new = L.fc([frame, state], 4, act="tanh")
+        static.update_memory(state, new)
+        static.output(new)
+    words, boot = L.embedding(inputs.sentences(), [9, 3]), inputs.hidden()
+    extra, dynamic = inputs.hidden("extra"), L.DynamicRNN()
+    with dynamic.block():
+        word, state = dynamic.step_input(words), dynamic.memory(boot, need_reorder=True)
+        new = L.fc([word, state, dynamic.static_input(extra)], 6, act="tanh")
+        dynamic.update_memory(state, new)
+        dynamic.output(new)
+    return [static(), L.sequence_last_step(dynamic())]
+
+
 def adam():
     return fluid.optimizer.Adam(L.exponential_decay(0.01, 2, 0.5))
 
@@ -257,4 +298,7 @@ NETWORKS = {
     losses: rmsprop,
     click_through: adam,
     sequences: adam,
+    branches: sgd,
+    loops: adam,
+    recurrent_blocks: adam,
 }

@@ -21,6 +21,7 @@ def saved(tmp_path):
     flat = L.reshape(L.transpose(maps, [0, 2, 3, 1]), [-1, 8])
     joined = L.concat([L.slice(flat, [1], [0], [4]), L.embedding(ids, [3, 2])], 1)
     result = L.reduce_sum(L.fc(L.dropout(joined, 0.5), 3, act="softmax"), 1)
+    result = L.cond(L.mean(result) > 0, lambda: L.tanh(result), lambda: result * 2)
     exe = fluid.Executor(fluid.CPUPlace())
     exe.run(fluid.default_startup_program())
     fluid.io.save_inference_model(tmp_path, list(FEED), [result], exe, params_filename="params")
