@@ -47,6 +47,11 @@ def is_true(ctx: Context, condition: Value) -> bool:
     return bool(values.item())
 
 
+def _is_empty(value: Value) -> bool:
+    """A batch of empty sequences is not: the merge needs their LoD."""
+    return len(value.lod[0]) == 1 if type(value) is WithLoD else not getattr(value, "size", 1)
+
+
 class ConditionalBlock(BlockOp, type="conditional_block", inputs="Cond* Input*?", outputs="Out*?"):
     """Runs if its condition holds or, unless `is_scalar_condition`, if no input is empty."""
 
@@ -59,8 +64,7 @@ class ConditionalBlock(BlockOp, type="conditional_block", inputs="Cond* Input*?"
         if self.is_scalar_condition:
             runs = is_true(ctx, conditions[0])
         else:
-            arrays = (x.array if type(x) is WithLoD else x for x in captured[body.writes :])
-            runs = all(getattr(array, "size", 1) for array in arrays)
+            runs = not any(map(_is_empty, captured[body.writes :]))
         results, ctx.saved = body.run(captured) if runs else (captured[: body.writes], None)
         return results
 
