@@ -15,6 +15,7 @@ from feedline.executor.native.kernels.grid import (
 )
 from feedline.executor.native.kernels.plan import Axes, Plan, plan
 from feedline.executor.native.kernels.prepacking import prepacked
+from feedline.executor.native.kernels.skipping import SkippingBlock, skipping_plan, suits_skipping
 from feedline.executor.native.launch import KernelBuilder, Out, RunTime, kernel
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.native.llvm.values import Pointer
@@ -43,17 +44,22 @@ def contract(
     epilogue: Epilogue = (),
     prepack: bool = False,
     overlap: Overlap | None = None,
+    rectified: bool = False,
 ) -> Iterator[Instruction]:
     """The views give only where each operand starts, and what memory it may touch.
 
-    `prepack` packs the right operand in an instruction of its own.
+    `prepack` packs the right operand in an instruction of its own. `rectified` says that the left
+    one has the zeros of a ReLU.
     """
     axes = axes.simplified()
     sizes = total(axes.stack), total(axes.depth), axes.columns.size
     prepack = prepack and all(isinstance(size, int) and size for size in sizes)
     may_split = not (epilogue or overlap) and out.is_dense(out.order)
     may_split = may_split and is_(out.size - sizes[0] * total(axes.rows) * sizes[2], 0)
-    cuts = plan(target, out.dtype, axes, prepack, may_split, whole=bool(overlap))
+    if rectified and not overlap and suits_skipping(target, out.dtype, axes, prepack):
+        cuts = skipping_plan(target, out.dtype, axes, prepack, may_split)
+    else:
+        cuts = plan(target, out.dtype, axes, prepack, may_split, whole=bool(overlap))
     if prepack:
         right = yield from prepacked(right, axes, cuts)
     if overlap:
@@ -97,7 +103,9 @@ def product(
     for layer in f.range(*stack):
         for column in f.range(*columns, cuts.columns):
             across = column, f.min(column + cuts.columns, width)
-            block = Block(f, axes, cuts, layer, rows, across)
+            block = (SkippingBlock if cuts.skips_zeros else Block)(
+                f, axes, cuts, layer, rows, across
+            )
             for k in f.range(first, f.max(last, first + 1), cuts.depth):  # no depth gives zeros
                 end = f.min(k + cuts.depth, last)
                 for done in block.tiles(left, right, (k, end), [out, *operands(epilogue)]):

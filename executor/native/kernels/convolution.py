@@ -1,11 +1,12 @@
 """Chooses how to do a convolution or a pooling."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from feedline.executor.native.kernels import channelwise, direct
 from feedline.executor.native.kernels.costs import suits_gathering, suits_winograd
 from feedline.executor.native.kernels.epilogue import Epilogue, Step
 from feedline.executor.native.kernels.grid import add_parts, power_of_two, rounded
+from feedline.executor.native.kernels.hints import Hints
 from feedline.executor.native.kernels.images import Images, Making, dense, is_inside
 from feedline.executor.native.kernels.winograd.filter_grad import filter_grad
 from feedline.executor.native.kernels.winograd.forward import convolve
@@ -19,56 +20,57 @@ from feedline.program.ops.image.pooling import lowest
 
 _PART_ELEMENTS, _MAX_PARTS = 32768, 16
 
-Lasts = Callable[[View], bool]  # whether work on an operand would serve many runs
 
-
-def takes_epilogue(target: Target, step: Conv, lasts: Lasts) -> bool:
+def takes_epilogue(target: Target, step: Conv, hints: Hints) -> bool:
     if step.name == "input_grad":
-        return _is_depthwise(step) or bool(_reversed(target, step, lasts))
+        return _is_depthwise(step) or bool(_reversed(target, step, hints))
     return step.name == "forward"
 
 
 def convolution(
-    target: Target, step: Conv, epilogue: Epilogue, lasts: Lasts
+    target: Target, step: Conv, epilogue: Epilogue, hints: Hints
 ) -> Iterator[Instruction]:
     out, (first, second), work = step.out, step.args, step.work
     if _is_depthwise(step):
         yield from _depthwise(target, step, epilogue)
     elif step.name == "forward":
-        yield from _forward(target, out, first, second, work, epilogue, lasts)
+        yield from _forward(target, out, first, second, work, epilogue, hints)
     elif step.name == "filter_grad":
+        rectified = hints.is_rectified(second)
         if suits_winograd(target, first, out, work, lasts=False):
             yield from filter_grad(target, out, first, second, _padding(work))
         else:
-            yield from direct.filter_grad(target, out, first, second, work)
-    elif backwards := _reversed(target, step, lasts):
+            yield from direct.filter_grad(target, out, first, second, work, rectified)
+    elif backwards := _reversed(target, step, hints):
         turned = yield from _turned(second, work.groups)
-        yield from _forward(target, out, first, turned, backwards, epilogue, lasts)
+        yield from _forward(target, out, first, turned, backwards, epilogue, hints)
     else:
         yield from direct.input_grad(target, out, first, second, work)
 
 
 def _forward(
-    target: Target, y: View, x: View, w: View, work: Convolving, epilogue: Epilogue, lasts: Lasts
+    target: Target, y: View, x: View, w: View, work: Convolving, epilogue: Epilogue, hints: Hints
 ) -> Iterator[Instruction]:
-    if suits_winograd(target, y, w, work, lasts(w)):
+    if suits_winograd(target, y, w, work, hints.lasts(w)):
         # It keeps the plain filters too, so folded ones would be one more copy.
         yield from convolve(target, y, x, w, _padding(work), epilogue)
         return
     name, factors, columns = epilogue[0] if epilogue else Step("", None)
-    if name == "multiply" and columns is not None and lasts(factors) and lasts(w):  # batch norm
+    if (
+        name == "multiply" and columns is not None and hints.lasts(factors) and hints.lasts(w)
+    ):  # batch norm
         folded = View.new(w.shape, w.dtype)
         factors = factors._replace(shape=w.shape, strides=(w.dtype.itemsize, 0, 0, 0))
         yield Map("multiply", folded, (w, factors))
         w, epilogue = folded, epilogue[1:]
-    yield from direct.forward(target, y, x, w, work, epilogue)
+    yield from direct.forward(target, y, x, w, work, epilogue, hints.is_rectified(x))
 
 
 def _padding(work: Convolving) -> tuple[Int, Int]:
     return work.rows.before, work.columns.before
 
 
-def _reversed(target: Target, step: Conv, lasts: Lasts) -> Convolving | None:
+def _reversed(target: Target, step: Conv, hints: Hints) -> Convolving | None:
     """The convolution that gives an input's gradient, if there is one and it is the quicker way."""
     (dy, w), work = step.args, step.work
     rows, columns = (
@@ -78,7 +80,7 @@ def _reversed(target: Target, step: Conv, lasts: Lasts) -> Convolving | None:
     if any(s.stride > 1 or s.before < 0 for s in (rows, columns)) or same(w.shape[2:], (1, 1)):
         return None
     exchanged = w._replace(shape=(w.shape[1], w.shape[0], *w.shape[2:]))
-    suits = suits_winograd(target, step.out, exchanged, work, lasts(w))
+    suits = suits_winograd(target, step.out, exchanged, work, hints.lasts(w))
     suits = suits or suits_gathering(target, step.out, dy, w, work)
     return Convolving(rows, columns, work.groups) if suits else None
 

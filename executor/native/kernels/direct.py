@@ -14,9 +14,10 @@ from feedline.executor.native.kernels.images import (
     zeros,
 )
 from feedline.executor.native.kernels.plan import CHUNK_WORK, Axes
+from feedline.executor.native.kernels.skipping import suits_skipping
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.tape.ir import Instruction, Map, View
-from feedline.executor.tape.sizes import Int, example
+from feedline.executor.tape.sizes import Int, example, same
 from feedline.executor.tape.windows import CHANNELS_LAST
 from feedline.program.ops.image.lowering import Convolving
 
@@ -37,7 +38,7 @@ def _cells(x: View, w: View, work: Convolving) -> Iterator[tuple[Int, Int, Int]]
 
 
 def forward(
-    target: Target, y: View, x: View, w: View, work: Convolving, epilogue: Epilogue
+    target: Target, y: View, x: View, w: View, work: Convolving, epilogue: Epilogue, rectified: bool
 ) -> Iterator[Instruction]:
     x = yield from padded(x, work.rows, work.columns)
     filters, next_filter = w.shape[0] // work.groups, steps(w)[0]
@@ -47,7 +48,7 @@ def forward(
         tuple(Axis(*cell) for cell in _cells(x, w, work)),
         Axis(filters, 0, next_filter, 1),
     )
-    yield from contract(target, y, x, w, axes, epilogue, prepack=True)
+    yield from contract(target, y, x, w, axes, epilogue, prepack=True, rectified=rectified)
 
 
 def input_grad(
@@ -94,28 +95,31 @@ def _bands(target: Target, dy: View, w: View, work: Convolving) -> Overlap:
 
 
 def filter_grad(
-    target: Target, dw: View, dy: View, x: View, work: Convolving
+    target: Target, dw: View, dy: View, x: View, work: Convolving, rectified: bool
 ) -> Iterator[Instruction]:
     dy = yield from dense(dy)
     x = yield from padded(x, work.rows, work.columns)
-    filters, channels, height, width = dw.shape
-    filters //= work.groups
-    is_point = is_(height * width, 1)
+    filters, channels = dw.shape[0] // work.groups, dw.shape[1]
+    is_point, pixels = same(dw.shape[2:], (1, 1)), [Axis(*pixel) for pixel in _pixels(x, dy, work)]
+
+    def axes_for(result: View) -> Axes:
+        cells = [Axis(size, seen, 0, out) for size, seen, out in _cells(x, result, work)]
+        next_filter = steps(result)[0]
+        group = Axis(work.groups, channels, filters, filters * next_filter)
+        return Axes((group,), tuple(cells), tuple(pixels), Axis(filters, 0, 1, next_filter))
+
     # Vectors go across the filters, unless transposing the result from there would be dear.
-    by_filter = is_point or (filters >= _MANY_CHANNELS and channels >= _MANY_CHANNELS)
-    order = CHANNELS_LAST if by_filter else (*CHANNELS_LAST[1:], 0)
-    result = dw if is_point and dw.is_dense() else View.new(dw.shape, dw.dtype, order)
-    cells = [Axis(size, seen, 0, out) for size, seen, out in _cells(x, result, work)]
-    pixels, next_filter = [Axis(*pixel) for pixel in _pixels(x, dy, work)], steps(result)[0]
-    group = Axis(work.groups, channels, filters, filters * next_filter)
-    if by_filter:
-        *outer, run = merged(cells) if not is_(channels, 1) else (*cells[:2], Axis(1, 1, 0, 1))
-        stack, depth = (tuple(map(_exchanged, axes)) for axes in ([group, *outer], pixels))
-        axes = Axes(stack, (Axis(filters, 1, 0, next_filter),), depth, _exchanged(run))
-        yield from contract(target, result, dy, x, axes)
+    result = View.new(dw.shape, dw.dtype, (*CHANNELS_LAST[1:], 0))
+    skips = rectified and suits_skipping(target, dw.dtype, axes_for(result), prepack=False)
+    if skips or not (is_point or min(filters, channels) >= _MANY_CHANNELS):
+        yield from contract(target, result, x, dy, axes_for(result), rectified=skips)
     else:
-        axes = Axes((group,), tuple(cells), tuple(pixels), Axis(filters, 0, 1, 1))
-        yield from contract(target, result, x, dy, axes)
+        result = dw if is_point and dw.is_dense() else View.new(dw.shape, dw.dtype, CHANNELS_LAST)
+        (group,), cells, depth, rows = axes_for(result)
+        *outer, run = (*cells[:2], Axis(1, 1, 0, 1)) if is_(channels, 1) else merged(cells)
+        stack, depth = (tuple(map(_exchanged, axes)) for axes in ([group, *outer], depth))
+        axes = Axes(stack, (_exchanged(rows),), depth, _exchanged(run))
+        yield from contract(target, result, dy, x, axes)
     if result is not dw:
         yield Map("copy", dw, (result,))
 

@@ -1,34 +1,42 @@
 """Matrix products as contractions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from feedline.executor.native.kernels.contraction import contract
 from feedline.executor.native.kernels.epilogue import Epilogue
 from feedline.executor.native.kernels.grid import Axis, is_, steps
+from feedline.executor.native.kernels.hints import Hints
 from feedline.executor.native.kernels.plan import Axes, count_parts
+from feedline.executor.native.kernels.skipping import suits_skipping
 from feedline.executor.native.llvm.target import Target
 from feedline.executor.tape.ir import Instruction, Map, Matmul, View
 
 
-def takes_epilogue(target: Target, step: Matmul, lasts: Callable[[View], bool]) -> bool:
+def takes_epilogue(target: Target, step: Matmul, hints: Hints) -> bool:
     axes = _axes(step.out, *step.args).simplified()
-    whole = lasts(step.args[1]) or count_parts(target, step.out.dtype, axes) == 1
-    return whole and _has_adjacent_columns(step.out)
+    whole = hints.lasts(step.args[1]) or count_parts(target, step.out.dtype, axes) == 1
+    return whole and _has_adjacent_columns(step.out) and not _skips_right(target, step, hints)
 
 
-def matmul(
-    target: Target, out: View, a: View, b: View, epilogue: Epilogue, lasts: Callable[[View], bool]
-) -> Iterator[Instruction]:
-    """`lasts` says whether a packed copy of an operand would serve many runs."""
-    if not _has_adjacent_columns(out) and _has_adjacent_columns(_transposed(out)):
+def matmul(target: Target, step: Matmul, epilogue: Epilogue, hints: Hints) -> Iterator[Instruction]:
+    out, (a, b) = step.out, step.args
+    is_turned = not _has_adjacent_columns(out) and _has_adjacent_columns(_transposed(out))
+    if is_turned or _skips_right(target, step, hints):
         out, a, b = map(_transposed, (out, b, a))
     fits = _has_adjacent_columns(out) or is_(out.shape[-1], 1)
-    if fits and not (out.may_overlap(a) or out.may_overlap(b)):
-        yield from contract(target, out, a, b, _axes(out, a, b), epilogue, lasts(b))
-    else:
-        result = View.new(out.shape, out.dtype)
-        yield from contract(target, result, a, b, _axes(result, a, b), epilogue, lasts(b))
+    is_direct = fits and not (out.may_overlap(a) or out.may_overlap(b))
+    result = out if is_direct else View.new(out.shape, out.dtype)
+    axes, lasts, rectified = _axes(result, a, b), hints.lasts(b), hints.is_rectified(a)
+    yield from contract(target, result, a, b, axes, epilogue, lasts, rectified=rectified)
+    if not is_direct:
         yield Map("copy", out, (result,))
+
+
+def _skips_right(target: Target, step: Matmul, hints: Hints) -> bool:
+    """Whether to make the transposed product, in which the zeros are on the left."""
+    out, b, a = map(_transposed, (step.out, *step.args))
+    suits = suits_skipping(target, out.dtype, _axes(out, a, b), prepack=False)
+    return suits and hints.is_rectified(a) and not hints.is_rectified(b)
 
 
 def _has_adjacent_columns(out: View) -> bool:

@@ -52,6 +52,7 @@ class Plan(NamedTuple):
     packs_left: bool
     columns_first: bool  # so that neighbouring chunks share columns, and not rows
     prefetches: bool  # the next block, while it works on this one
+    skips_zeros: bool = False
 
     @property
     def lines(self) -> int:

@@ -2,6 +2,7 @@ import numpy as np
 
 from feedline.executor.native.launch import Launch
 from feedline.executor.native.llvm.compiler import assembly
+from feedline.executor.native.llvm.target import AVX2, emulated
 from feedline.executor.tape.recorder import Recorder
 from tests.executor.native.support import NativeHost
 from tests.executor.tape.kernels import check_replay
@@ -32,6 +33,10 @@ def check(kernel, *arrays, others=(), target=None, tolerance=1e-6):
 
 def names(launches):
     return {launch.name for launch in launches}
+
+
+def skips_zeros(launch):
+    return "cttz" in launch.source(emulated(AVX2))
 
 
 def check_compiles(launches, target):

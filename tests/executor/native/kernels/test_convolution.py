@@ -7,7 +7,7 @@ from feedline.executor.native.llvm.target import AVX2, AVX512, NEON
 from feedline.program.ops.base import Context
 from feedline.program.ops.image.conv import Conv2d, Conv2dTranspose
 from feedline.program.ops.image.pool import Pool2d
-from tests.executor.native.kernels.support import check, check_compiles, draw, names
+from tests.executor.native.kernels.support import check, check_compiles, draw, names, skips_zeros
 
 WINOGRAD = {"winograd", "winograd_filters", "winograd_filter_grad"}
 on_every_target = pytest.mark.parametrize("target", [AVX2, AVX512, NEON], ids=lambda t: t.name)
@@ -48,6 +48,17 @@ def test_direct_convolution_at_any_size(target):
     others = [((3, 17, 15, 4), w), ((1, 17, 3, 30), w)]
     launches = check(kernel, draw(2, 17, 9, 11), draw(*w), others=others, target=target)
     check_compiles(launches, target)
+
+
+@pytest.mark.parametrize(("window", "stride", "skipping"), [(1, 1, 2), (3, 2, 1)])
+def test_the_zeros_of_a_relu_are_skipped(window, stride, skipping):
+    convolve = both_ways(Conv2d(strides=(stride, stride), paddings=(window // 2,) * 2))
+
+    def kernel(machine, x, w):
+        return convolve(machine, machine.xp.maximum(x, 0), w)
+
+    launches = check(kernel, draw(3, 128, 9, 10), draw(70, 128, window, window), target=AVX2)
+    assert sum(map(skips_zeros, launches)) == skipping
 
 
 def test_double_precision():

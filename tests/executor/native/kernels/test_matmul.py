@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from feedline.executor.native.llvm.target import AVX2, AVX512, NEON
-from tests.executor.native.kernels.support import check, check_compiles, draw, names
+from tests.executor.native.kernels.support import check, check_compiles, draw, names, skips_zeros
 from tests.executor.native.support import NativeHost
 from tests.executor.tape.kernels import check_replay, record
 
@@ -78,3 +78,16 @@ def test_weights_are_packed_once_for_a_whole_loop():
 
     launches = check(kernel, draw(30, 50), draw(50, 50) / 8, tolerance=1e-5)
     assert [launch.name for launch in launches] == ["pack", "product"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_zeros_of_a_relu_are_skipped_unless_they_meet_an_infinity(dtype):
+    def kernel(machine, x, w, dy):
+        h = machine.xp.maximum(x, 0)
+        return h @ w + 1, h.T @ dy, dy.T @ h, x @ w
+
+    arrays = [draw(*shape, dtype=dtype) for shape in ((140, 150), (150, 203), (140, 203))]
+    arrays[0][5, 149], arrays[1][70, 200], arrays[2][139, 3] = np.nan, np.inf, -np.inf
+    others = [((rows, 150), (150, 203), (rows, 203)) for rows in (0, 1, 600)]
+    launches = check(kernel, *arrays, others=others, target=AVX2)
+    assert [skips_zeros(launch) for launch in launches] == [True, True, True, False]
