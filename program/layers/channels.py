@@ -3,10 +3,11 @@
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.initializers import Constant, Normal
-from feedline.program.layers.layer import Layer, apply, detached
-from feedline.program.layers.windows import checked_format
+from feedline.program.layers.layer import Layer, apply, detached, listed
+from feedline.program.layers.windows import PerAxis, checked_format, per_axis
 from feedline.program.ops.base import product
 from feedline.program.ops.image import channels, norms
+from feedline.program.ops.image.unfold import Unfold
 from feedline.program.param_attr import AttrLike
 
 
@@ -123,4 +124,26 @@ def temporal_shift(
     x: Variable, seg_num: int, shift_ratio: float = 0.25, name: str | None = None
 ) -> Variable:
     op = channels.TemporalShift(seg_num=seg_num, shift_ratio=float(shift_ratio))
+    return apply(op, x, name=name)
+
+
+@export("layers.nn")
+def unfold(
+    x: Variable,
+    kernel_sizes: PerAxis,
+    strides: PerAxis = 1,
+    paddings: PerAxis = 0,
+    dilations: PerAxis = 1,
+    name: str | None = None,
+) -> Variable:
+    """[images, channels * window, places]. Four `paddings` are top, left, bottom and right."""
+    sides = listed(paddings)
+    if len(sides) not in (1, 2, 4) or min(sides) < 0:
+        raise ValueError(f"paddings must be one, two or four widths, not {paddings!r}.")
+    op = Unfold(
+        kernel_sizes=per_axis(kernel_sizes, "kernel_sizes"),
+        strides=per_axis(strides, "strides"),
+        paddings=sides * (4 // len(sides)),
+        dilations=per_axis(dilations, "dilations"),
+    )
     return apply(op, x, name=name)

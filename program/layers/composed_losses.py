@@ -82,6 +82,23 @@ def margin_rank_loss(
     return fn.relu((right - left) * detached(assign(label)) + margin, name)
 
 
+@export("layers.loss")
+def teacher_student_sigmoid_loss(
+    input: Variable,
+    label: Variable,
+    soft_max_up_bound: float = 15.0,
+    soft_max_lower_bound: float = -15.0,
+) -> Variable:
+    """A label is a click plus a teacher's score; without a teacher, -1 for a click and else -2.
+
+    An input outside the bounds gets no gradient.
+    """
+    target = detached(fn.relu(label) + cast(label >= -1, label.dtype) * (label < 0))
+    bounded = clip(input, soft_max_lower_bound, soft_max_up_bound)
+    x = bounded + detached(input - bounded)
+    return fn.softplus(x) * (cast(label >= 0, x.dtype) + 1) - x * target
+
+
 @export("layers.nn")
 def dice_loss(
     input: Variable, label: Variable, epsilon: float = 1e-5, name: str | None = None

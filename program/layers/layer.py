@@ -16,9 +16,11 @@ from feedline.program.graph import (
 from feedline.program.initializers import Constant, Initializer, Xavier
 from feedline.program.ops import activations, curves, elementwise, gaussian, reductions  # noqa: F401
 from feedline.program.ops.base import OPS, Op
+from feedline.program.ops.sequence.pooling import SequenceSoftmax
 from feedline.program.param_attr import AttrLike, ParamAttr, WeightNormParamAttr, to_param_attr
 
-ACTIVATIONS = {name: op for name, op in OPS.items() if issubclass(op, activations.Activation)}
+_KINDS = activations.Activation, SequenceSoftmax
+ACTIVATIONS = {name: op for name, op in OPS.items() if issubclass(op, _KINDS)}
 
 
 class Layer:

@@ -59,6 +59,18 @@ def multiplex(inputs: Sequence[Variable], index: Variable) -> Variable:
 
 
 @export("layers.nn")
+def shard_index(
+    input: Variable, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
+) -> Variable:
+    """Each index's place within one of `nshards` equal parts, or `ignore_value` if in another."""
+    if not 0 <= shard_id < nshards:
+        raise ValueError(f"shard_id must be from 0 to {nshards - 1}, not {shard_id}.")
+    size = -(-index_num // nshards)
+    place = input - shard_id * size
+    return detached((place - ignore_value) * (place >= 0) * (place < size) + ignore_value)
+
+
+@export("layers.nn")
 def where(condition: Variable) -> Variable:
     """The coordinates of the elements that are true, one in each row."""
     return apply(ordering.WhereIndex(), condition)

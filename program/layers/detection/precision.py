@@ -38,6 +38,7 @@ def detection_map(
 
 
 @export("metrics")
+@export("evaluator")
 class DetectionMAP:
     """Adds to the program the mAP of each batch, and that of all batches since `reset`."""
 

@@ -24,6 +24,7 @@ EXAMPLES = {
         L.space_to_depth(x(1, 4, 2, 4), 2),
         L.temporal_shift(x(6, 4, 1, 2), 3),
     ],
+    "unfold": lambda x: L.unfold(x(2, 2, 4, 3), 2, [2, 1], 1),
     "adaptive_pool2d": lambda x: [
         L.adaptive_pool2d(x(2, 2, 5, 4), size, kind) for size in (1, 3) for kind in ("max", "avg")
     ],

@@ -26,6 +26,8 @@ LAYERS = {
     "gelu": lambda: L.gelu(given(np.linspace(-7, 7, 15))),
     "gelu_approximate": lambda: L.gelu(normal(6) * 2, approximate=True),
     "gelu_as_act": lambda: L.fc(sequences(2), 2, act="gelu"),
+    "sequence_softmax_as_act": lambda: L.fc(sequences(2), 1, act="sequence_softmax"),
+    "teacher_student": lambda: L.teacher_student_sigmoid_loss(given([[0.3], [-1], [2], [0.5], [9]]), fixed(-2, -1, 0.4, 1.7, 1), 5.0),
     "erf": lambda: L.erf(given(np.linspace(-4, 4, 13))),
     "acos": lambda: L.acos(shares(4)),
     "asin": lambda: L.asin(shares(4)),

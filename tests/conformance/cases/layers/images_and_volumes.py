@@ -49,6 +49,7 @@ LAYERS = {
     "pixel_shuffle": lambda: L.pixel_shuffle(normal(1, 8, 1, 2), 2),
     "space_to_depth": lambda: L.space_to_depth(normal(1, 4, 2, 4), 2),
     "temporal_shift": lambda: L.temporal_shift(normal(4, 5, 1, 1), 2, 0.3),
+    "unfold": lambda: L.unfold(normal(1, 2, 3, 3), [2, 2], [2, 1], [1, 0, 0, 1], [1, 2]),
     "adaptive_average": lambda: L.adaptive_pool2d(image(5, 4), [3, 3], "avg"),
     "adaptive_average_of_all": lambda: L.adaptive_pool2d(normal(2, 2, 2, 2), 1, "avg"),
     "adaptive_max": lambda: L.adaptive_pool2d(normal(1, 2, 3, 5), [2, 3], require_index=True),

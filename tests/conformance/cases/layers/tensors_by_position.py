@@ -22,6 +22,7 @@ LAYERS = {
     "scatter_nd_add": lambda: L.scatter_nd_add(normal(2, 2, 2), given([[1, 0], [1, 0], [0, 1]]), normal(3, 2)),
     "scatter_nd": lambda: L.scatter_nd(given([[1], [1], [3]]), normal(3, 2), [4, 2]),
     "multiplex": lambda: L.multiplex([normal(3, 2), normal(3, 2)], given(np.array([[1], [0], [1]], "int32"))),
+    "shard_index": lambda: L.shard_index(given([[0], [3], [4], [7], [8], [9]]), 10, 3, 1, -2),
     "where": lambda: L.where(flags(3, 3)),
     "unique": lambda: L.unique(given([5, 3, 5, 9, 3])),
     "unique_with_counts": lambda: L.unique_with_counts(given([5, 3, 5, 9, 5]), "int64"),
