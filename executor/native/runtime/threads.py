@@ -111,6 +111,8 @@ def _blas() -> list[Callable[[], int | None]]:
     import threadpoolctl
 
     libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+    for library in libraries:  # so that asking does not give the GIL away
+        library.dynlib = ctypes.PyDLL(library.filepath)
     return [library.get_num_threads for library in libraries]
 
 

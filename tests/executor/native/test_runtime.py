@@ -206,3 +206,19 @@ def test_python_exits_cleanly_while_a_daemon_thread_is_in_a_run(tmp_path):
         print(running.wait())
     """
     assert run(sys.executable, "-c", script, cwd=tmp_path) == "True\n"
+
+
+def test_asking_for_the_thread_limit_keeps_the_gil():
+    threads.allowed_threads()
+    go, ran, usual = threading.Event(), [], sys.getswitchinterval()
+    rival = threading.Thread(target=lambda: ran.append(go.wait()))
+    sys.setswitchinterval(60)
+    try:
+        rival.start()
+        go.set()
+        for _ in range(20_000):
+            threads.allowed_threads()
+        assert not ran
+    finally:
+        sys.setswitchinterval(usual)
+        rival.join()
