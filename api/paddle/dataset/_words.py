@@ -20,4 +20,4 @@ def number_words(counts: Mapping[Word, int], cutoff: int) -> Vocabulary:
 
 def number_lines(lines: Iterable[bytes]) -> dict[str, int]:
     """A dictionary file's words, one a line."""
-    return {line.strip().decode(): number for number, line in enumerate(lines)}
+    return {line.strip().decode("utf-8-sig"): number for number, line in enumerate(lines)}

@@ -16,9 +16,9 @@ def test_an_example_is_recorded_for_any_number_of_rows(name, monkeypatch):
     fed = [np.array(value) for value in example.feed.values()]
     declare, fix = Recorder.input, Number.fixed
 
-    def varying_rows(recorder, leaf, varying=(), **options):
+    def varying_rows(recorder, leaf, varying=(), *rest):
         is_fed = isinstance(leaf, np.ndarray) and any(np.array_equal(leaf, each) for each in fed)
-        return declare(recorder, leaf, (0,) if is_fed else varying, **options)
+        return declare(recorder, leaf, (0,) if is_fed else varying, *rest)
 
     def noted(number):
         fixers.add(getattr(number.symbols.label, "type", None))
