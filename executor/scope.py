@@ -12,6 +12,7 @@ from feedline.executor.places import Place
 from feedline.executor.stamps import note_written
 from feedline.executor.tensor import LoDTensor, as_numbers
 from feedline.program.dtypes import DType
+from feedline.program.unsupported import NamesWhatItLacks
 from feedline.reader.exact import first_changed
 
 
@@ -81,7 +82,7 @@ class StoredTensor(LoDTensor):
             self.ready_on = self.ready_on and device
 
 
-class Scope:
+class Scope(NamesWhatItLacks):
     def __init__(self, parent: "Scope | None" = None) -> None:
         self.parent = parent
         self._tensors: dict[str, StoredTensor] = {}

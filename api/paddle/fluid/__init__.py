@@ -10,7 +10,7 @@ __all__, __getattr__, __dir__ = namespace(
         "executor.executor": "Executor",
         "executor.places": "CPUPlace CUDAPlace cpu_places cuda_places",
         "executor.scope": "Scope global_scope scope_guard",
-        "executor.tensor": "LoDTensor Tensor=LoDTensor create_lod_tensor",
+        "executor.tensor": "LoDTensor LoDTensorArray Tensor=LoDTensor create_lod_tensor",
         "paddle.fluid.core": "is_compiled_with_cuda",
         "paddle.fluid.data_feeder": "DataFeeder",
         "paddle.fluid.dataset": "DatasetFactory InMemoryDataset QueueDataset",

@@ -22,7 +22,7 @@ def step(reader):
 def batch(value):
     tensor = fluid.LoDTensor()
     tensor.set(np.full((1, 1), value, "float32"), fluid.CPUPlace())
-    return [tensor]
+    return fluid.LoDTensorArray([tensor])
 
 
 def test_pushed_batches_come_before_the_end_in_every_epoch(reader, step):
