@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from feedline.reader.workers import sharing
 from feedline.reader.workers.failures import Failure, worker_codec
 from feedline.reader.workers.link import Link, Message
+from feedline.reader.workers.lists import replacing_lists
 
 # The tags of messages that are not tasks. A task's tag is its ticket, which is never negative.
 DESCRIPTOR, PREPARE, LOAD, SLOW_TO_START = -1, -2, -3, -4
@@ -88,7 +89,8 @@ class _Server:
         elif message.tag == LOAD:
             gc.disable()  # as for the first imports: loading makes many objects and no garbage
             self._function = None
-            self._function = self._unprepared or _load(message)
+            with replacing_lists():
+                self._function = self._unprepared or _load(message)
             while sharing.received:
                 os.close(sharing.received.pop())
             gc.enable()

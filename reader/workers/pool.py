@@ -16,6 +16,7 @@ from feedline.reader.workers.child import LOAD, RAISED, RETURNED
 from feedline.reader.workers.connections import Connections
 from feedline.reader.workers.failures import WorkerError
 from feedline.reader.workers.link import SHARED_FROM_BYTES
+from feedline.reader.workers.lists import LongLists
 from feedline.reader.workers.pickling import Codec
 from feedline.reader.workers.process import Worker
 from feedline.reader.workers.sharing import Sharing
@@ -40,6 +41,7 @@ class ProcessPool(Pool):
         self.name = name
         self._tickets = itertools.count()
         self._warned = False
+        self._lists = LongLists()
         self._connections = Connections()
         self._workers = self._connections.workers
         weakref.finalize(self, self._connections.close)
@@ -158,8 +160,8 @@ class ProcessPool(Pool):
 
     def _load(self, function: Function, workers: Sequence[Worker]) -> None:
         codec = Codec()
-        with Sharing() as sharing, contextlib.ExitStack() as cleanup:
-            family = sharing.family()
+        with Sharing(self._lists) as sharing, contextlib.ExitStack() as cleanup:
+            family, self._lists = sharing.family(), sharing.lists
             parts = self._encode(codec, function, "its function or dataset", sharing)
             if stored := self._store(parts):
                 cleanup.callback(os.close, stored[0])

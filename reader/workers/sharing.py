@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 
 from feedline.reader.imports import when_imported
 from feedline.reader.workers import locks
+from feedline.reader.workers.lists import LongLists
 
 # In a worker: the descriptors that came with the function that is being loaded.
 received: list[int] = []
@@ -47,7 +48,8 @@ class Sharing:
 
     DupFd = Descriptor
 
-    def __init__(self) -> None:
+    def __init__(self, lists: LongLists | None = None) -> None:
+        self.lists = LongLists(lists)
         self.descriptors: list[int] = []
         self._files: dict[int, _Rebuilt | None] = {}  # by inode
         self._cleanup = contextlib.ExitStack()
@@ -88,7 +90,9 @@ class Sharing:
             return locks.connect, (kind, self._lock_client, self._lock_server.add(value))
         reduction = sys.modules.get("multiprocessing.reduction")
         reducer = reduction and reduction.ForkingPickler._extra_reducers.get(kind)
-        return reducer(value) if reducer and _is_shared(value, reducer) else NotImplemented
+        return (
+            reducer(value) if reducer and _is_shared(value, reducer) else self.lists.reduce(value)
+        )
 
     def _send(self, descriptor: int) -> Descriptor:
         return Descriptor(self.duplicate_for_child(descriptor))
