@@ -6,6 +6,7 @@ warnings on. simplejpeg raises the first, so a flawed file is tidied and tried a
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ def decode_jpeg(simplejpeg: Any, data: bytes, size: tuple[int, int], scale: int)
     # Huffman codes spend a bit or more on each block. Some components have few blocks.
     if height * width > 64 * 4 * 8 * len(data) and any(m in _HUFFMAN for m, _, _ in _parts(data)):
         raise ValueError(f"{len(data)} bytes cannot hold {width} x {height} pixels: it is damaged")
+    if _lacks_scans(data):
+        raise ValueError("its JPEG data is cut short or damaged (its last scans are missing)")
 
     def decode(content: bytes, strict: bool = True) -> NDArray[np.uint8]:
         least = {"min_height": -(-height // scale), "min_width": -(-width // scale)}
@@ -74,6 +77,19 @@ def _parts(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
         end = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4]))
         found = _MARKER.search(data, end)
         yield data[start + 1], data[start:end], data[end : found.start() if found else None]
+
+
+def _lacks_scans(data: bytes) -> bool:
+    """Whether a progressive JPEG ends before a coefficient's last bit. libjpeg is silent."""
+    missing: set[tuple[int, int]] = set()
+    for marker, segment, _ in _parts(data):
+        if marker == _PROGRESSIVE:
+            missing = set(product(segment[10::3], range(64)))
+        elif marker in _FRAMES:
+            return False
+        elif marker == _SCAN and len(segment) >= 10 and not segment[-1] & 0xF:
+            missing -= set(product(segment[5:-3:2], range(segment[-3], segment[-2] + 1)))
+    return bool(missing)
 
 
 def _tidied(data: bytes) -> bytes:

@@ -218,3 +218,12 @@ def test_half_a_file_of_any_format_is_refused(format):
     with pytest.raises(ValueError, match="Cannot decode") as caught:
         decode_image(data[: len(data) // 2])
     assert "unsupported" not in str(caught.value)
+
+
+@pytest.mark.parametrize("ending", [b"", END])
+def test_a_progressive_jpeg_needs_all_its_scans(ending):
+    first, *scans = JPEGS["progressive"].split(b"\xff\xda")
+    assert len(scans) == 10
+    for kept in range(1, len(scans)):
+        with pytest.raises(ValueError, match="cut short"):
+            decode_image(b"\xff\xda".join([first, *scans[:kept]]) + ending)
