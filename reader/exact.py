@@ -1,10 +1,12 @@
 """Finds the values that a conversion would change. NumPy rounds them without a word."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+_FLOAT64 = np.dtype(np.float64)
 _WHOLE_FLOAT64 = 2.0**53  # every integer below this is a float64
 
 
@@ -37,7 +39,20 @@ def check_integers_kept(values: Any, array: NDArray[Any]) -> None:
         values = values.astype(object)
     for given, rounded in zip(np.array(values, object)[large], array[large].tolist(), strict=True):
         if isinstance(given, int | np.integer) and int(given) != rounded:
-            raise RoundingError(
-                f"The integer {given} would become {rounded:.0f} in one array with floats. Keep "
-                "the integers in an array or a component of their own, or convert them to floats."
-            )
+            raise _rounded(int(given))
+
+
+def check_arrays_kept(arrays: Sequence[Any], dtype: np.dtype[Any]) -> None:
+    """Raise RoundingError if joining `arrays` as `dtype` rounds an integer."""
+    if dtype not in (np.float64, np.complex128):  # what NumPy makes of int64 with another kind
+        return
+    for array in map(np.asarray, arrays):
+        if array.dtype.kind in "iu" and (at := first_changed(array, _FLOAT64)) is not None:
+            raise _rounded(array.item(at))
+
+
+def _rounded(integer: int) -> RoundingError:
+    return RoundingError(
+        f"The integer {integer} would become {float(integer):.0f} in one array with floats. Keep "
+        "the integers in an array or a component of their own, or convert them to floats."
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.reader.exact import check_integers_kept
+from feedline.reader.exact import check_arrays_kept, check_integers_kept
 
 _STACKED = (np.ndarray, int, float, np.generic, complex)
 
@@ -31,6 +31,8 @@ def stack(arrays: Sequence[Any]) -> NDArray[Any]:
         raise
     if batch.ndim == 1 or not isinstance(arrays[0], np.ndarray):
         check_integers_kept(arrays, batch)
+    else:
+        check_arrays_kept(arrays, batch.dtype)
     return batch
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline.reader.engine.buffers import BufferPool
+from feedline.reader.exact import check_arrays_kept
 from feedline.reader.loader.collate import is_tensor, stack, tensor_to_array
 from feedline.reader.nest import rebuild
 from feedline.reader.pipeline.elements import Array, as_array, describe
@@ -101,6 +102,7 @@ def _pad(arrays: list[Array], shape: Any, value: Any, unknown: int | None) -> Ar
         )
     filled = [array for array in arrays if array.size] or arrays  # an empty list has no type
     dtype = np.result_type(*{array.dtype for array in filled})
+    check_arrays_kept(filled, dtype)
     batch = np.full((len(arrays), *sizes), _padding(value, filled[0], dtype), dtype)
     for number, array in enumerate(arrays):
         corner: Any = (number, *map(slice, array.shape), ...)

@@ -74,3 +74,14 @@ def test_buckets_come_out_in_tensorflows_order():
     assert len(list(whole)) == 2
     with pytest.raises(ValueError, match="length 9"):
         list(source.bucket_by_sequence_length(len, [4, 8], [3, 2, 3], **fixed))
+
+
+@pytest.mark.parametrize("other", [np.array([0.5]), np.array([1], "uint64")])
+@pytest.mark.parametrize("method", ["batch", "padded_batch"])
+def test_arrays_of_different_dtypes_are_batched_exactly_or_refused(method, other):
+    def batch(integer):
+        return next(iter(getattr(Pipeline.from_generator([np.array([integer]), other]), method)(2)))
+
+    assert batch(2**53).tolist() == [[2**53], other.tolist()]
+    with pytest.raises(ValueError, match=f"integer {2**53 + 1} would become"):
+        batch(2**53 + 1)
