@@ -13,6 +13,9 @@ from feedline.reader import lightning, ranks
 State = dict[str, Any]
 IteratorT = TypeVar("IteratorT", bound="ResumableIterator")
 
+# A resume that reads this many items again would take days, so a larger count is damage.
+MOST_REREAD = 1 << 36
+
 
 class ResumableIterator(Iterator[Any]):
     """One pass. Dropping it closes it."""

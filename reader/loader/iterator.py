@@ -16,7 +16,7 @@ from feedline.reader.engine import forks
 from feedline.reader.loader.seeding import OrderSources
 from feedline.reader.loader.session import WorkerSession
 from feedline.reader.loader.settings import Settings
-from feedline.reader.resumable import ResumableIterator, State
+from feedline.reader.resumable import MOST_REREAD, ResumableIterator, State
 from feedline.reader.telemetry import timeline
 from feedline.reader.telemetry.stats import Stats
 from feedline.reader.telemetry.timings import Gauges, Timings
@@ -148,7 +148,7 @@ def counts(values: Any) -> list[int]:
     if not isinstance(values, list | tuple):
         raise ValueError(f"{values!r:.80} is not a list of counts.")
     for value in values:
-        if type(value) is not int or not 0 <= value <= sys.maxsize:
+        if type(value) is not int or not 0 <= value <= MOST_REREAD:
             raise ValueError(f"{value!r:.80} is not a count of batches.")
     return list(values)
 

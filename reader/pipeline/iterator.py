@@ -74,8 +74,9 @@ class PipelineIterator(ResumableIterator):
         self.close()
 
     def _count_pass(self) -> None:
+        taken = self._root.all_passes()
         for randomness, seed in self._seeds.items():
-            randomness.seed, randomness.passes = seed.value, seed.pass_number + 1
+            randomness.seed, randomness.passes = seed.value, seed.pass_number + taken[randomness]
 
     def _open(self) -> Items:
         if self._error is not None:
@@ -85,7 +86,9 @@ class PipelineIterator(ResumableIterator):
         forks.watch(self)
         if timeline.active:
             timeline.active.follow(self._signature, f"Pipeline {self._root.title}", timings.stats)
-        self._items = Run(self._seeds, self._gauges).open(self._root, self._position)
+        run = Run(self._seeds, self._gauges)
+        run = run.after(self._root.own_passes()) if self._root.nested_passes else run
+        self._items = run.open(self._root, self._position)
         return self._items
 
     def _after_fork(self) -> None:

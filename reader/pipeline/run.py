@@ -1,6 +1,7 @@
 """What one pass over a pipeline tells its stages: their seeds, and how errors travel."""
 
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -36,8 +37,9 @@ class Randomness:
         self.passes = 0
         self.pinned: int | None = None  # by set_epoch()
 
-    def next_pass(self) -> "Seed":
-        return Seed(self.seed, self.passes if self.pinned is None else self.pinned)
+    def next_pass(self, taken: int) -> "Seed":
+        """The first of the `taken` passes that one loop takes."""
+        return Seed(self.seed, self.passes if self.pinned is None else self.pinned * taken)
 
 
 class Seed(NamedTuple):
@@ -46,9 +48,9 @@ class Seed(NamedTuple):
 
 
 Seeds = dict[Randomness, Seed]
+PassCounts = Counter[Randomness]
 
 _NO_SEED = Seed(0, 0)
-_ENDLESS_LAPS = 1 << 32  # what an endless repeat() counts as, to number the laps of all passes
 
 
 class Readable(Protocol):
@@ -68,7 +70,8 @@ class Run:
     seeds: Seeds
     gauges: Mapping[Any, Gauges]  # by stage
     lap: int = 0  # which repetition this is, under repeat() or flat_map()
-    repeats: tuple[int, int] = (0, 1)  # under repeat() alone: which one this is, of how many
+    # For pipelines inside sources: how far the next pass is from `seeds`, and the step after it.
+    turns: Mapping[Randomness, tuple[int, int]] = field(default_factory=dict)
     inherited: Seed = _NO_SEED  # for the stages that a flat_map() makes as it goes
     tolerant: bool = False  # an ignore_errors() lies downstream
     ordered: bool = False  # a stage downstream needs the same order every time
@@ -97,19 +100,24 @@ class Run:
     def repetition(self, number: int) -> "Run":
         return replace(self, lap=nested_lap(self.lap, number))
 
-    def repeated(self, number: int, count: int | float) -> "Run":
-        count = int(min(count, _ENDLESS_LAPS))
-        outer, total = self.repeats
-        return replace(self.repetition(number), repeats=(outer * count + number, total * count))
+    def after(self, taken: PassCounts, times: int = 1, among: PassCounts | None = None) -> "Run":
+        """Once these passes are `taken`. From here, that many readers as `among` take turns."""
+        if not (taken or among):
+            return self
+        turns = dict(self.turns)
+        for key in among or taken:
+            first, step = turns.get(key, (0, 1))
+            turns[key] = first + step * taken[key] * times, step * (among[key] if among else 1)
+        return replace(self, turns=turns)
 
     def alone(self) -> "Run":
         """For a pipeline inside a source, which takes each time that it is read for a pass."""
-        number, total = self.repeats
         seeds = {
-            key: Seed(seed.value, (seed.pass_number * total + number) & _WORD)
+            key: Seed(seed.value, (seed.pass_number + self.turns.get(key, (0, 1))[0]) & _WORD)
             for key, seed in self.seeds.items()
         }
-        return replace(self, seeds=seeds, lap=0, repeats=(0, 1))
+        turns = {key: (0, step) for key, (_, step) in self.turns.items()}
+        return replace(self, seeds=seeds, lap=0, turns=turns)
 
     def in_order(self) -> "Run":
         """For a stage that resumes by reading some of its input again."""
@@ -119,7 +127,7 @@ class Run:
         """For input that must come out the same on every pass."""
         seeds = {key: Seed(seed.value, 0) for key, seed in self.seeds.items()}
         inherited = Seed(self.inherited.value, 0)
-        return replace(self, seeds=seeds, inherited=inherited, lap=0, repeats=(0, 1), ordered=True)
+        return replace(self, seeds=seeds, inherited=inherited, lap=0, turns={}, ordered=True)
 
     def inner(self, randomness: Randomness) -> "Run":
         """For the pipelines that a stage makes from its elements. Their time counts as its own."""

@@ -2,13 +2,15 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from feedline.reader.pipeline.frames import Frame
 from feedline.reader.pipeline.indexed.orders import Order
-from feedline.reader.pipeline.run import Items, Position, Randomness, Run
+from feedline.reader.pipeline.run import Items, PassCounts, Position, Randomness, Run
 from feedline.reader.pipeline.sizes import Share, Size
+
+_MOST_PASSES = 1 << 32  # what an endless repeat() counts as, to number the laps of all loops
 
 
 class Stage(ABC):
@@ -33,6 +35,8 @@ class Stage(ABC):
         self.weight: int = max((each.weight for each in parents), default=1)
         # About how many elements the costliest stage up to here reads again in order to resume.
         self.rereads: float = max((each.rereads for each in parents), default=0)
+        # The passes that one read takes of pipelines inside sources.
+        self.nested_passes: PassCounts = sum((p.nested_passes for p in parents), PassCounts())
 
     @property
     def parent(self) -> "Stage":
@@ -90,10 +94,40 @@ class Stage(ABC):
             yield from parent.walk(nested)
         yield self
 
+    def own_passes(self) -> PassCounts:
+        """One for each random stage, however many branches read it."""
+        return PassCounts({each.randomness for each in self.walk(False) if each.randomness})
+
+    def all_passes(self) -> PassCounts:
+        passes = self.own_passes() + self.nested_passes
+        return PassCounts({key: min(count, _MOST_PASSES) for key, count in passes.items()})
+
     def named(self, title: str) -> Self:
         named = copy.copy(self)
         named.title = title
         return named
+
+
+def times(passes: PassCounts, count: int | float) -> PassCounts:
+    return PassCounts({key: int(min(each * count, _MOST_PASSES)) for key, each in passes.items()})
+
+
+class SideBySide(Stage):
+    """Its inputs are open together. Those that hold the same pipeline take its passes in turn."""
+
+    def _adopt(self, parents: tuple[Stage, ...]) -> None:
+        super()._adopt(parents)
+        for key in self.nested_passes:
+            counts = [each.nested_passes[key] for each in parents if key in each.nested_passes]
+            self.nested_passes[key] = len(counts) * max(counts)
+
+    def run_of(self, run: Run, number: int) -> Run:
+        readers = [PassCounts(each.nested_passes.keys()) for each in self.parents]
+        return run.after(sum(readers[:number], PassCounts()), among=sum(readers, PassCounts()))
+
+    def open_all(self, run: Run, starts: Sequence[Position]) -> list[Items]:
+        runs = [self.run_of(run, n) if self.nested_passes else run for n in range(len(starts))]
+        return list(map(Run.open, runs, self.parents, starts))
 
 
 class OneForOne(Stage):

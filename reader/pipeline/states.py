@@ -22,8 +22,8 @@ _KEYS = {"version", "pipeline", "seeds", "position"}  # early states have no "ch
 
 
 def next_seeds(root: Stage, nested: bool = True) -> Seeds:
-    stages = root.walk(nested)
-    return {each.randomness: each.randomness.next_pass() for each in stages if each.randomness}
+    owners, taken = filter(None, (each.randomness for each in root.walk(nested))), root.all_passes()
+    return {owner: owner.next_pass(taken[owner]) for owner in owners}
 
 
 def save(signature: str, seeds: Seeds, position: Position) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from feedline.reader.pipeline.indexed.orders import Order
 from feedline.reader.pipeline.indexed.tables import Table, ZippedTables
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.sizes import ENDLESS
-from feedline.reader.pipeline.stage import Stage
+from feedline.reader.pipeline.stage import SideBySide, Stage
 
 
 def zipped(stages: Any) -> Stage:
@@ -25,7 +25,7 @@ def zipped(stages: Any) -> Stage:
     return Zip(label, stages)
 
 
-class Zip(Stage):
+class Zip(SideBySide):
     def __init__(self, label: str, stages: Any) -> None:
         members: list[Stage] = flatten(stages)
         sizes = [member.size for member in members if member.size is not None]
@@ -35,7 +35,7 @@ class Zip(Stage):
 
     def read(self, run: Run, start: Position) -> Items:
         starts = start or [None] * len(self.parents)
-        for items in zip(*map(run.open, self.parents, starts), strict=False):
+        for items in zip(*self.open_all(run, starts), strict=False):
             values, after = zip(*items, strict=True)
             failures = run.tolerant and [value for value in values if type(value) is Failed]
             yield failures[0] if failures else self._arrange(values), after
@@ -56,7 +56,7 @@ class Zip(Stage):
 
     def identify(self, run: Run, position: Position) -> str | None:
         for number, parent in enumerate(self.parents):
-            if origin := parent.identify(run, position[number]):
+            if origin := parent.identify(self.run_of(run, number), position[number]):
                 return origin
         return None
 
@@ -72,7 +72,7 @@ class Concatenate(Stage):
     def read(self, run: Run, start: Position) -> Items:
         first, before = start or (0, None)
         for number in range(first, len(self.parents)):
-            for element, position in run.repetition(number).open(self.parents[number], before):
+            for element, position in self._run_of(run, number).open(self.parents[number], before):
                 yield element, (number, position)
             before = None
 
@@ -83,4 +83,7 @@ class Concatenate(Stage):
     def identify(self, run: Run, position: Position) -> str | None:
         number, before = position
         parent: Stage = self.parents[number]
-        return parent.identify(run.repetition(number), before)
+        return parent.identify(self._run_of(run, number), before)
+
+    def _run_of(self, run: Run, number: int) -> Run:
+        return run.repetition(number).after(self.parents[0].nested_passes, number)

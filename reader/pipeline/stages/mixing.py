@@ -9,12 +9,12 @@ import numpy as np
 from feedline.reader.pipeline import positions
 from feedline.reader.pipeline.run import Items, Position, Randomness, Run
 from feedline.reader.pipeline.sizes import ENDLESS, Size
-from feedline.reader.pipeline.stage import Stage
+from feedline.reader.pipeline.stage import SideBySide, Stage
 
 _DRAWS_PER_BLOCK = 1024
 
 
-class Mix(Stage):
+class Mix(SideBySide):
     """Its position is a count of draws, the last input drawn, those that ended, and theirs."""
 
     follows_data = True
@@ -44,7 +44,7 @@ class Mix(Stage):
 
     def read(self, run: Run, start: Position) -> Items:
         drawn, _, ended, starts = start or (0, 0, (), [None] * len(self.parents))
-        after, inputs = list(starts), list(map(run.open, self.parents, starts))
+        after, inputs = list(starts), self.open_all(run, starts)
         left, bounds = self._left(ended)
         for draw in self._draws(run, drawn):
             drawn += 1
@@ -85,7 +85,7 @@ class Mix(Stage):
     def identify(self, run: Run, position: Position) -> str | None:
         _, last, _, after = position
         parent: Stage = self.parents[last]
-        return parent.identify(run, after[last])
+        return parent.identify(self.run_of(run, last), after[last])
 
 
 def _total(sizes: list[Size], stop_on_empty: bool) -> Size:

@@ -12,7 +12,7 @@ from feedline.reader.pipeline.frames import Frame
 from feedline.reader.pipeline.indexed.orders import Repeated, Stride
 from feedline.reader.pipeline.run import Items, Position, Run
 from feedline.reader.pipeline.sizes import ENDLESS, Share
-from feedline.reader.pipeline.stage import Stage
+from feedline.reader.pipeline.stage import Stage, times
 
 
 def repeat(parent: Stage, count: int | float) -> Stage:
@@ -50,11 +50,12 @@ class Repeat(Stage):
         size = None if parent.size is None else parent.size * count
         super().__init__(label, parent, size=0 if empty else ENDLESS if count == ENDLESS else size)
         self._count, self.columnar = count, parent.columnar
+        self.nested_passes = times(parent.nested_passes, count or 1)
 
     def read(self, run: Run, start: Position) -> Items:
         lap, position = start or (0, None)
         while lap < self._count:
-            items = run.repeated(lap, self._count).open(self.parent, position)
+            items = self._run_of(run, lap).open(self.parent, position)
             for element, position in items:
                 yield element, (lap, position)
             if position is None and self._count == ENDLESS:  # an empty input ends it at once
@@ -65,7 +66,7 @@ class Repeat(Stage):
         lap, position = start or (0, None)
         while lap < self._count:
             frame = None
-            for frame in self.parent.frames(run.repeated(lap, self._count), position):
+            for frame in self.parent.frames(self._run_of(run, lap), position):
                 yield frame._replace(after=partial(_in_lap, lap, frame.after))
             if frame is None and position is None and self._count == ENDLESS:
                 return
@@ -77,7 +78,10 @@ class Repeat(Stage):
         self.parent.check(before)
 
     def identify(self, run: Run, position: Position) -> str | None:
-        return self.parent.identify(run.repeated(position[0], self._count), position[1])
+        return self.parent.identify(self._run_of(run, position[0]), position[1])
+
+    def _run_of(self, run: Run, lap: int) -> Run:
+        return run.repetition(lap).after(self.parent.nested_passes, lap)
 
 
 def _in_lap(lap: int, after: Callable[[int], Position], row: int) -> Position:

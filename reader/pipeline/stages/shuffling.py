@@ -21,6 +21,7 @@ from feedline.reader.pipeline.stage import Stage
 
 _DRAWS_PER_BLOCK = 1024
 _EMPTY = -1
+_LONGEST_STAY = 100  # in buffer sizes: the chance that an element stays longer is e ** -100
 
 
 def shuffle(parent: Stage, buffer_size: int | float, randomness: Randomness) -> Stage:
@@ -119,6 +120,7 @@ class Shuffle(Stage):
         delivered, first, before = positions.fields(position, 3)
         positions.number(delivered, 1, self.size)
         positions.numbered(positions.number(first, most=delivered), before)
+        positions.number(delivered, most=first + _LONGEST_STAY * self._slots)
         self.parent.validate(before)
 
     def _draws(self, key: list[int], start: int) -> Iterator[Indices]:

@@ -14,6 +14,7 @@ from feedline.reader.pipeline.run import Failed, Items, Position, Run
 from feedline.reader.pipeline.snapshots import Snapshot, is_stateful
 from feedline.reader.pipeline.stage import Stage
 from feedline.reader.queues import FIFOQueue
+from feedline.reader.resumable import MOST_REREAD
 
 Source = Callable[..., Iterable[Any]] | Iterable[Any]
 
@@ -53,7 +54,7 @@ class Generated(Stage):
 
     def check(self, position: Position) -> None:
         if type(position) not in (list, tuple):
-            positions.number(position)
+            positions.number(position, most=MOST_REREAD)
             return
         count, snapshot = positions.fields(position, 2)
         positions.number(count, 1)
@@ -128,6 +129,7 @@ class Nested(Generated):
     def __init__(self, pipeline: Iterable[Any], stage: Stage, types: Any) -> None:
         super().__init__(pipeline, None, types)
         self._stage, self._recipe, self.rereads = stage, stage.signature(), stage.rereads
+        self.nested_passes = stage.all_passes()
 
     def walk(self, nested: bool = True) -> Iterator[Stage]:
         if nested:
@@ -149,7 +151,8 @@ class Nested(Generated):
             return
         counted = start is None or type(start) is int
         count, _, inner = (start or 0, None, None) if counted else positions.fields(start, 3)
-        items = islice(run.alone().open(self._stage, inner), count if counted else 0, None)
+        alone = run.alone().after(self._stage.own_passes())
+        items = islice(alone.open(self._stage, inner), count if counted else 0, None)
         for count, (element, inner) in enumerate(items, count + 1):  # noqa: B020
             yield element, (count, self._recipe, inner)
 

@@ -4,7 +4,7 @@ import copy
 import pickle
 import random
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 
 import pytest
 from hypothesis import given, settings
@@ -126,3 +126,12 @@ def test_a_damaged_cache_of_version_1_is_refused(tmp_path, data):
     write_version_1(tmp_path / "cache", data)
     with pytest.raises(ValueError, match="damaged"):
         list(cached(tmp_path / "cache"))
+
+
+def test_a_count_that_could_never_be_read_again_is_refused():
+    endless = Pipeline.from_generator(count)
+    for pipeline, position in (endless, 10**15), (endless.shuffle(4, seed=0), [10**15, 1, 1]):
+        state = state_after(pipeline, 3) | {"position": position}
+        del state["checksum"]  # as 0.1.0 saved it
+        with pytest.raises(ValueError, match="damaged"):
+            iter(pipeline).set_state(state)

@@ -120,3 +120,26 @@ def test_a_nested_loader_resumes_in_a_later_epoch():
     iterator = iter(build())
     list(islice(iterator, 7))
     assert plain(resumed(build(), iterator.get_state())) == plain(iterator)
+
+
+@pytest.mark.parametrize(
+    ("join", "taken"),
+    [
+        (lambda a: a.concatenate(a), [0, 1]),
+        (lambda a: a.repeat(2).concatenate(a), [0, 1, 2]),
+        (lambda a: Pipeline.zip(a, a), [(0, 1)]),
+        (lambda a: Pipeline.zip(a.repeat(2), a.repeat(2)), [(0, 1), (2, 3)]),
+        (lambda a: Pipeline.from_generator(Pipeline.zip(a, a)).repeat(2), [(0, 1), (2, 3)]),
+    ],
+)
+def test_each_branch_takes_its_own_pass_of_a_nested_pipeline(join, taken):
+    alone, inner = shuffled(), shuffled()
+    passes, taken = np.array([list(alone) for _ in range(9)]), np.array(taken)
+    outer = join(Pipeline.from_generator(inner))
+    for first in 0, taken.size:
+        iterator = iter(outer)
+        begun = list(islice(iterator, 3))
+        rest = resumed(join(Pipeline.from_generator(shuffled())), iterator.get_state())
+        expected = np.concatenate([passes[first + each].T for each in taken])
+        np.testing.assert_array_equal([*begun, *rest], expected)
+    assert list(inner) == passes[2 * taken.size].tolist()
