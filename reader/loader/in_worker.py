@@ -52,6 +52,15 @@ class BatchLoader:
         self._seed(worker, seed, number)  # by batch, so neither worker count nor resuming matters
         return self._source.fetch(indices)
 
+    def fetch_with_state(
+        self, worker: int, seed: int, number: int, indices: Any, state: Any
+    ) -> tuple[Any, Any]:
+        """Likewise, with the dataset's `state_dict` after it. It first loads `state`, if any."""
+        self._seed(worker, seed, number)
+        if state is not None:
+            self._source.dataset.load_state_dict(state)
+        return self._source.fetch(indices), self._source.dataset.state_dict()
+
     def walk(self, worker: int, seed: int, start: int, state: Any) -> Iterator["Walked"]:
         """This worker's batches of an iterable dataset."""
         self._seed(worker, seed, worker)

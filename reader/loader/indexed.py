@@ -1,5 +1,6 @@
 """An epoch over a map-style dataset."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from feedline.reader.loader.order import BatchOrder
 from feedline.reader.loader.seeding import OrderSources
 from feedline.reader.loader.session import WorkerSession
 from feedline.reader.loader.settings import Settings, as_it_is
+from feedline.reader.loader.walk import has_state_dict
 from feedline.reader.resumable import State
 from feedline.reader.workers import ParallelMap, ProcessPool, StallError
 
@@ -26,6 +28,7 @@ class MapIterator(LoaderIterator):
         self._order = BatchOrder(settings.sampler)
         self._taken = 0  # every batch before this one has been handed out
         self._early: set[int] = set()  # and so have these after it, under in_order=False
+        self._stateful = settings.for_torch and has_state_dict(settings.dataset)
 
     def _next_batch(self) -> Any:
         number, indices = next(self._order.remaining)
@@ -49,6 +52,8 @@ class MapIterator(LoaderIterator):
     def _position(self) -> State:
         checksum = self._order.checksum(self._taken)
         position = {"taken": self._taken, "early": sorted(self._early), "checksum": checksum}
+        if self._stateful:
+            position["datasets"] = copy.deepcopy(self._dataset_states())
         return position | {"share": share} if checksum and (share := self._share()) else position
 
     def _seek(self, state: State) -> None:
@@ -62,6 +67,21 @@ class MapIterator(LoaderIterator):
                 "the sampler gives another order than it did. Derive its order from a seed and "
                 "set_epoch(), or from a `generator`."
             )
+        if "datasets" in state:
+            states = copy.deepcopy(state["datasets"])
+            if not self._stateful or len(states) != max(self.settings.workers, 1):
+                raise ValueError(
+                    f"it has a state_dict for each of {len(states)} copies of the dataset. Keep "
+                    "num_workers and the dataset as they were."
+                )
+            self._load_datasets(states)
+
+    def _dataset_states(self) -> list[Any]:
+        return [self.settings.dataset.state_dict()]
+
+    def _load_datasets(self, states: list[Any]) -> None:
+        if states[0] is not None:
+            self.settings.dataset.load_state_dict(states[0])
 
     def _is_a_peers(self, state: State) -> bool:
         """Whether another rank saved it, whose batches are not meant to be the same as ours."""
@@ -76,6 +96,10 @@ class ParallelMapIterator(MapIterator):
 
     _calls: ParallelMap[tuple[int, Any]]
 
+    def __init__(self, settings: Settings, sources: OrderSources) -> None:
+        super().__init__(settings, sources)
+        self._states: list[Any] = [None] * settings.workers  # of each worker's dataset
+
     def _next_batch(self) -> Any:
         session = self._session or self._begin()
         try:
@@ -88,19 +112,30 @@ class ParallelMapIterator(MapIterator):
             raise StopIteration
         ticket, chunk = finished
         self._mark_taken(chunk[0][0])
-        return self._finish(session.pool.result(ticket, label=_label(chunk)))
+        batch = session.pool.result(ticket, label=_label(chunk))
+        if self._stateful:
+            batch, self._states[chunk[0][0] % len(self._states)] = batch
+        return self._finish(batch)
+
+    def _dataset_states(self) -> list[Any]:
+        return self._states
+
+    def _load_datasets(self, states: list[Any]) -> None:
+        self._states = states
 
     def _begin(self) -> WorkerSession:
         settings = self.settings
         loader = BatchLoader(self._fetcher, settings.workers, settings.worker_init)
-        session = self._session = WorkerSession(settings, loader.fetch)
+        fetch = loader.fetch_with_state if self._stateful else loader.fetch
+        session = self._session = WorkerSession(settings, fetch)
+        unsent = dict(enumerate(self._states)) if self._stateful else None
         self._calls = ParallelMap(
             session.pool,
             self._order.remaining,
-            partial(_submit, session.pool, settings, self._seed),
+            partial(_submit, session.pool, settings, self._seed, unsent),
             _label,
             window=settings.ahead * settings.workers,
-            ordered=settings.in_order,
+            ordered=settings.in_order or self._stateful,  # a state follows all earlier batches
             timeout=settings.timeout,
         )
         session.cleanup.callback(self._calls.close)
@@ -110,17 +145,22 @@ class ParallelMapIterator(MapIterator):
 def _choose_fetcher(settings: Settings) -> tuple[Lookup | Gather, Callable[[Any], Any]]:
     """What fetches a batch, and what the consumer then does to it."""
     # A worker_init_fn will look at the worker's dataset, and may change it.
-    observed = settings.workers and settings.worker_init is not None
+    observed = settings.workers and (settings.worker_init or has_state_dict(settings.dataset))
     only_stacks = settings.batched and not observed
     if only_stacks and settings.from_arrays and (gather := Gather.of(settings.dataset)):
         return gather, settings.from_arrays
     return Lookup(settings.dataset, settings.collate, settings.batched), as_it_is
 
 
-def _submit(pool: ProcessPool, settings: Settings, seed: int, chunk: _Chunk) -> int:
+def _submit(
+    pool: ProcessPool, settings: Settings, seed: int, states: dict[int, Any] | None, chunk: _Chunk
+) -> int:
+    """A dataset's state, if it has them, goes with its worker's first batch."""
     ((number, indices),) = chunk
-    worker = number % settings.workers if settings.in_order else pool.least_busy()
-    return pool.submit(worker, seed, number, indices, worker=worker)
+    in_turn = settings.in_order or states is not None
+    worker = number % settings.workers if in_turn else pool.least_busy()
+    state = () if states is None else (states.pop(worker, None),)
+    return pool.submit(worker, seed, number, indices, *state, worker=worker)
 
 
 def _label(chunk: _Chunk) -> str:

@@ -69,7 +69,7 @@ class Walk(Iterator[Any]):
         if not self._batching.asks_state_dict:
             return None
         parts = {"dataset": dataset, "iterator": self._samples is not dataset and self._samples}
-        found = {name: part.state_dict() for name, part in parts.items() if _has_state_dict(part)}
+        found = {name: part.state_dict() for name, part in parts.items() if has_state_dict(part)}
         # A dataset that has ended may already describe its next pass.
         return copy.deepcopy(found) | {"ended": self._ended} if found else None
 
@@ -110,5 +110,5 @@ def _twin(dataset: Any) -> Any:
     return twin
 
 
-def _has_state_dict(value: object) -> bool:
+def has_state_dict(value: object) -> bool:
     return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")

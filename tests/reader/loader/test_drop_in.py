@@ -248,3 +248,32 @@ def test_what_is_no_state_dict_is_refused_at_once(state):
     for loader in (DataLoader(NUMBERS), Pipeline.range(3)):
         with pytest.raises(ValueError, match="state"):
             loader.load_state_dict(state)
+
+
+class CountingCalls:
+    calls = 0
+
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        self.calls += 1
+        return 100 * self.calls + index
+
+    def state_dict(self):
+        return {"calls": self.calls}
+
+    def load_state_dict(self, state):
+        self.calls = state["calls"]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_map_style_dataset_gets_its_state_back(workers):
+    loader = DataLoader(CountingCalls(), 2, num_workers=workers, collate_fn=list)
+    batches = iter(loader)
+    list(islice(batches, 3))
+    state, rest = saved(loader), list(batches)
+    loader.load_state_dict(state)
+    assert list(loader) == rest
+    with pytest.raises(ValueError, match="Keep num_workers"):
+        DataLoader(CountingCalls(), 2, num_workers=3).load_state_dict(state)
