@@ -8,6 +8,8 @@ import inspect
 import pkgutil
 from pathlib import Path
 
+import pytest
+
 import feedline
 
 SNAPSHOT = Path(__file__).with_name("public.txt")
@@ -63,6 +65,19 @@ def surface():
 
 def test_the_public_surface_is_as_recorded():
     assert list(surface()) == SNAPSHOT.read_text().splitlines()
+
+
+def test_the_surface_for_torch_is_torchs_with_these_additions():
+    """It is not in the snapshot, where it would change with torch's version."""
+    torch = pytest.importorskip("torch")
+    assert feedline.torch.__all__ == ["DataLoader"]
+    assert list(describe("DataLoader", feedline.torch.DataLoader, {})) == [
+        "DataLoader" + parameters(torch.utils.data.DataLoader),
+        "DataLoader.load_state_dict(state_dict)",
+        "DataLoader.set_epoch(epoch)",
+        "DataLoader.state_dict()",
+        "DataLoader.stats()",
+    ]
 
 
 if __name__ == "__main__":
