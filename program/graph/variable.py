@@ -17,6 +17,8 @@ def grad_name(name: str) -> str:
 class Variable(Arithmetic, NamesWhatItLacks):
     """A name with a shape and a dtype. A persistable one keeps its value in a scope."""
 
+    has_iterable_loader = False  # whose arrays, even as copies, are fitted as they are fed
+
     def __init__(
         self,
         block: Any,

@@ -84,10 +84,20 @@ def test_what_would_not_load_is_not_saved(exe, tmp_path):
     stored("w").set_lod([[0, 5]])
     with pytest.raises(fluid.core.EnforceNotMet, match="Cannot save 'w': its sequence lengths"):
         fluid.io.save_params(exe, tmp_path)
-    stored("w").set(np.ones((5, 1), "float32"))
-    with pytest.raises(fluid.core.EnforceNotMet, match=r"Cannot save 'w'.*float32\[5, 1\]"):
-        fluid.save(fluid.default_main_program(), tmp_path / "net")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_value_set_to_another_shape_is_saved_with_a_warning_and_loads(exe, tmp_path):
+    stored("w").set(np.ones((5, 1), "float32"))
+    with pytest.warns(UserWarning, match=r"'w' is saved as float32\[5, 1\]"):
+        fluid.io.save_params(exe, tmp_path)
+    stored("w").set(np.zeros((5, 1), "float32"))
+    fluid.io.load_params(exe, tmp_path)
+    assert np.array(stored("w")).tolist() == [[1]] * 5
+    with fluid.scope_guard(fluid.Scope()), fluid.program_guard(fluid.Program(), fluid.Program()):
+        L.create_parameter([5, 1], "float32", name="w")
+        fluid.io.load_params(exe, tmp_path)
+        assert np.array(stored("w")).tolist() == [[1]] * 5
 
 
 def test_a_result_that_outgrew_its_declaration_is_saved_and_loaded(tmp_path):

@@ -66,6 +66,8 @@ class GeneratorLoader(ReaderFront):
         self._adopted: Steps | None = None
         if not iterable:
             append_read(self.feed_reader, variables, first=True)
+        for var in variables:
+            var.has_iterable_loader |= iterable
 
     def set_sample_generator(
         self, reader: Creator, batch_size: int, drop_last: bool = True, places: Places = None

@@ -1,5 +1,6 @@
 """Chooses a program's variables, and moves their values out of and into the global scope."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ def select(
 
 
 def collect(variables: Iterable[Variable]) -> dict[str, TensorRecord]:
-    """Host copies of the variables' values. One that could not be loaded again is refused."""
+    """Host copies of the variables' values. One that no program could load is refused."""
     records = {}
     for var in variables:
         tensor = global_scope().find_var(var.name)
@@ -96,11 +97,11 @@ def collect(variables: Iterable[Variable]) -> dict[str, TensorRecord]:
             tensor.settle(var.numpy_dtype)
         array = np.asarray(tensor)
         if not _fits(var, array):
-            raise CheckpointError(
-                f"Cannot save {var.name!r}: its value is {array.dtype}{list(array.shape)}, which "
-                f"the program's {var.numpy_dtype}{list(var.shape)} would not load. Nothing was "
-                "saved.\n  Fix: set a value like the declared one, or leave this variable out.\n"
-                f"  It was created at {var.origin}"
+            warnings.warn(
+                f"{var.name!r} is saved as {array.dtype}{list(array.shape)}, but the program "
+                f"declares {var.numpy_dtype}{list(var.shape)}. Another process can load it only "
+                f"into a program that declares what was saved. It was created at {var.origin}",
+                stacklevel=2,
             )
         if not tensor.has_valid_recursive_sequence_lengths():
             raise CheckpointError(
@@ -121,7 +122,7 @@ def restore(
     """Set all the variables, or none. Those that the scope lacks are made on `place`."""
     scope = scope or global_scope()
     for var in variables:
-        _check_fit(var, values[var.name])
+        _check_fit(var, values[var.name], scope)
         if place is None and scope.find_var(var.name) is None:
             raise RuntimeError(
                 f"Cannot set {var.name!r}: it is not in the global scope.\n"
@@ -150,9 +151,11 @@ def _is_result(var: Variable) -> bool:
     )
 
 
-def _check_fit(var: Variable, value: Loaded) -> None:
-    array = value.record.array
-    if not _fits(var, array):
+def _check_fit(var: Variable, value: Loaded, scope: Scope) -> None:
+    """A variable that was set to another shape, as by pruning, takes that shape too."""
+    array, held = value.record.array, getattr(scope.find_var(var.name), "array", None)
+    as_held = held is not None and (held.shape, held.dtype) == (array.shape, array.dtype)
+    if not (as_held or _fits(var, array)):
         raise CheckpointError(
             f"{value.origin} has {var.name!r} as {array.dtype}{list(array.shape)}, but the program "
             f"has it as {var.numpy_dtype}{list(var.shape)}. Nothing was loaded.\n"

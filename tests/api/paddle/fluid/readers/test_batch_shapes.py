@@ -46,3 +46,12 @@ def test_a_tensor_may_go_to_another_variable_that_it_fits(places):
     ((tensor,),) = first_step(fluid.data("x", [None, 1]), [7], places[:1], return_list=True)
     (result,) = fluid.Executor(places[0]).run(feed={"flat": tensor}, fetch_list=[flat])
     assert (result.dtype, result.tolist()) == ("int64", [7])
+
+
+def test_a_copy_of_a_loaders_tensor_is_fitted_too(places):
+    x = fluid.data("x", [None, 1], "float32")
+    fetches = [fluid.layers.assign(x)]
+    (feed,) = first_step(x, np.array([0.5, 2.0]), places[:1])
+    for program in x.block.program, x.block.program.clone(for_test=True):
+        (result,) = fluid.Executor(places[0]).run(program, {"x": np.array(feed["x"])}, fetches)
+        assert (result.dtype, result.tolist()) == ("float32", [[0.5], [2.0]])
