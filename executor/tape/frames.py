@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from feedline.executor.tape.ir import Instruction, Loop, Map, rewritten
-from feedline.executor.tape.sizes import Int, rows_of, source, symbol
+from feedline.executor.tape.numbers import rows_of, source
+from feedline.executor.tape.sizes import Int, symbol
 from feedline.executor.tape.symbols import NotTraceable, Symbols
 from feedline.executor.tape.views import Buffer, View
 

@@ -15,6 +15,7 @@ from feedline.executor.tape.sizes import Size, same
 from feedline.executor.tape.symbols import NotTraceable, Rows, Symbols
 from feedline.executor.tape.views import Buffer, Shape, View, collapse
 
+# What instructions are made of, so that a linker needs one import.
 __all__ = ["Buffer", "NotTraceable", "Shape", "View", "collapse"]
 
 

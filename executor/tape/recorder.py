@@ -11,10 +11,10 @@ from feedline.executor.tape.frames import keep_frames
 from feedline.executor.tape.geometry import as_shape
 from feedline.executor.tape.ir import Call, Check, Loop, Tape, Uniform
 from feedline.executor.tape.namespace import Namespace
-from feedline.executor.tape.numbers import Number
+from feedline.executor.tape.numbers import Number, rows_of, source
 from feedline.executor.tape.recording import Output, Parameter, Recording
 from feedline.executor.tape.simplify import drop_unused, forward_copies
-from feedline.executor.tape.sizes import Int, rows_of, same, source, symbol
+from feedline.executor.tape.sizes import Int, same, symbol
 from feedline.executor.tape.substitution import substitute
 from feedline.executor.tape.symbols import NotTraceable, Rows
 from feedline.executor.tape.tables import HostTable, Table, derive, input_shape, shared_size

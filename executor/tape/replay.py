@@ -9,7 +9,8 @@ import numpy as np
 
 from feedline.executor.tape.ir import Loop, Scalar
 from feedline.executor.tape.memory import Arena, Layout
-from feedline.executor.tape.sizes import Size, evaluator, key, rows_of
+from feedline.executor.tape.numbers import rows_of
+from feedline.executor.tape.sizes import Size, evaluator, key
 from feedline.executor.tape.views import Buffer, View
 from feedline.program.errors import blamed
 

@@ -17,8 +17,6 @@ import numpy as np
 from feedline.executor.tape.numbers import Number, one_loop, rows_of, source
 from feedline.executor.tape.symbols import Rows, Symbols
 
-__all__ = ["rows_of", "source"]
-
 Terms = tuple[tuple[tuple[int, ...], int], ...]  # the symbols of each product, and its coefficient
 Int = Any  # an int or a Size
 

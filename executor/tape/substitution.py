@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline.executor.tape.ir import Instruction, Loop, Map, Reduce, Scalar, rewritten
-from feedline.executor.tape.sizes import Int, Size, polynomial, rows_of
+from feedline.executor.tape.numbers import rows_of
+from feedline.executor.tape.sizes import Int, Size, polynomial
 from feedline.executor.tape.symbols import Symbols
 from feedline.executor.tape.views import View
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.executor.tape.numbers import Number, Real
-from feedline.executor.tape.sizes import Int, polynomial, source, symbol
+from feedline.executor.tape.numbers import Number, Real, source
+from feedline.executor.tape.sizes import Int, polynomial, symbol
 from feedline.executor.tape.symbols import NotTraceable, Symbols
 from feedline.executor.tape.views import Shape
 

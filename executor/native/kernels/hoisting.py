@@ -6,7 +6,8 @@ from typing import Any
 
 from feedline.executor.native.launch import Launch
 from feedline.executor.tape.ir import Buffer, Instruction, Map, Scalar, View
-from feedline.executor.tape.sizes import example, rows_of
+from feedline.executor.tape.numbers import rows_of
+from feedline.executor.tape.sizes import example
 
 
 def written_by(instructions: Sequence[Instruction]) -> Counter[Buffer]:
