@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import os
 import selectors
+import shlex
 import shutil
 import signal
 import subprocess
@@ -55,6 +56,8 @@ def _from_file(path: str) -> Generator[bytes, None, None]:
 
 def _from_command(path: str, command: Command) -> Generator[bytes, None, None]:
     script = f"gzip -dc | (\n{command.text}\n)" if path.endswith(".gz") else command.text
+    # An installation may have no file named `python`, only `python3`.
+    script = f'python() {{ {shlex.quote(sys.executable)} "$@"; }}\n{script}'
     with open(path, "rb") as file, _running(script, file, command.environment) as process:
         messages = bytearray()
         yield from _output(process, messages)
@@ -85,7 +88,7 @@ def _running(
                 os.killpg(guard.pid, signal.SIGKILL)
 
     try:
-        with relying_on(stop, lambda: f"  the pipe command `{script}`"):
+        with relying_on(stop, lambda: "  a pipe command"):
             process = subprocess.Popen(
                 [*shell, "-c", script],
                 stdin=stdin,

@@ -121,6 +121,10 @@ def test_a_data_generator_finds_paddle_and_names_the_line_that_it_fails_on(make)
         labels(make("4\nfive\n", command="python parse.py"))
 
 
+def test_python_is_the_scripts_own_whatever_the_path(make):
+    assert labels(make("", command="PATH=; python -c 'print(1, 5, 2, 0, 0, 1, 9)'")) == [[9]]
+
+
 def test_a_failure_early_in_a_shell_pipeline_is_not_the_end_of_the_data(make):
     batches = feeds(make(LINES, command="(head -n 3; exit 3) | cat"))
     assert column(next(batches), "y") == [0, 1, 2]
