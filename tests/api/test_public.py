@@ -6,6 +6,7 @@ After adding to it, renew the snapshot with `python -m tests.api.test_public`.
 import importlib
 import inspect
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,8 @@ def parameters(function):
     except ValueError:  # a built-in's
         return ""
     plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-    return str(inspect.Signature([p for p in plain if p.name != "self"]))
+    text = str(inspect.Signature([p for p in plain if p.name != "self"]))
+    return re.sub(" at 0x[0-9a-f]+", "", text)  # of a default that is a function
 
 
 def describe(name, value, described):
