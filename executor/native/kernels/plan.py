@@ -19,10 +19,10 @@ from feedline.executor.tape.sizes import Int, example
 CHUNK_WORK = 80_000  # multiply-adds of vectors, about 15 microseconds
 _STORE_WORK = 8  # what storing a vector of results costs, in those
 _MAX_ROWS, _MAX_COLUMNS, _MAX_DEPTH = 256, 512, 512
-_BLOCK_VECTORS = 4096  # of the right operand: a quarter of the second-level cache of its day
+_BLOCK_VECTORS = 4096  # of the right operand: a quarter of a second-level cache, or less
 _PART_DEPTH, _MAX_PARTS, _PARTS_SIZE = 512, 32, 1 << 18
 _WEIGHT_ROWS, _SHORT_DEPTH = 96, 64
-_CROWDING_BYTES = 2048  # lines that are a multiple of this apart share a few sets of a cache
+_CROWDING_BYTES = 1024  # lines that are a multiple of this apart share a few sets of a cache
 _NEAR_BYTES = 256  # lines of an operand that are no further apart are read where they are
 
 
@@ -87,6 +87,7 @@ def plan(
     right = "prepacked" if prepack else "in place" if in_place else "packed"
     step = axes.depth[-1].left
     packs_left = len(axes.rows) == 1 and is_(inner.left, 1) and columns > 2 * tile.width
+    packs_left = packs_left and not whole  # whose rows might not fit in the scratch
     packs_left = packs_left and example(step) * dtype.itemsize % _CROWDING_BYTES == 0
     if is_(step, 1) and (prepack or len(axes.depth) == 1):
         deepest = _MAX_DEPTH

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from feedline.executor.native.llvm.target import AVX2, AVX512, NEON
+from feedline.executor.tape.recorder import Recorder
 from feedline.program.ops.base import Context
 from feedline.program.ops.image.conv import Conv2d, Conv2dTranspose
 from feedline.program.ops.image.pool import Pool2d
 from tests.executor.native.kernels.support import check, check_compiles, draw, names, skips_zeros
+from tests.executor.native.support import NativeHost
 
 WINOGRAD = {"winograd", "winograd_filters", "winograd_filter_grad"}
 on_every_target = pytest.mark.parametrize("target", [AVX2, AVX512, NEON], ids=lambda t: t.name)
@@ -116,3 +118,13 @@ def test_pooling(kind, window):
     launches = check(both_ways(op), x, others=[[(1, 8, 6, 43)]])
     assert len(launches) == 2
     check_compiles(launches, NEON)
+
+
+@pytest.mark.parametrize(("stride", "groups"), [(1, 1), (2, 1), (1, 32)])
+def test_an_empty_batch_gives_the_filters_a_gradient_of_zero(stride, groups):
+    kernel = both_ways(Conv2d(strides=(stride, stride), paddings=(1, 1), groups=groups))
+    x, w = draw(8, 32, 16, 16), draw(32, 32 // groups, 3, 3)
+    recorder = Recorder(NativeHost())
+    recording = recorder.finish(kernel(recorder, recorder.input(x, [0]), recorder.input(w)))
+    y, dx, dw = recording.run([x[:0], w])
+    assert (len(y), len(dx), dw.shape, dw.any()) == (0, 0, w.shape, False)
