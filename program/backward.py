@@ -6,12 +6,13 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from feedline.program import unique_name
-from feedline.program.errors import op_error
+from feedline.program.errors import Origin, op_error
 from feedline.program.graph import Block, Gradient, Operator, Parameter, Role, Variable, grad_name
 from feedline.program.ops.base import Op, agree
 from feedline.program.ops.control.blocks import BlockOp
 from feedline.program.ops.fill import FillConstant, FillLike
 from feedline.program.ops.math import Sum
+from feedline.program.tangents import tangent
 
 Named = Iterable[Variable | str]
 Several = Variable | Sequence[Variable]
@@ -94,8 +95,7 @@ def differentiate_body(
     backward = Backward(block, operators, lambda var: var.name in frozen)
     for result, seed in seeds:
         if backward.wants_gradient(result):
-            backward.given[result].append(seed)
-            backward.shares.setdefault(result, [])
+            backward.seed(result, seed)
     return backward.build(), backward.initial
 
 
@@ -105,7 +105,11 @@ class _Draft(NamedTuple):
     op: Op
     inputs: list[list[str]]
     outputs: list[list[str]]
-    source: Operator
+    origin: Origin
+
+    def finished(self) -> Operator:
+        inputs, outputs = (tuple(map(tuple, side)) for side in (self.inputs, self.outputs))
+        return Operator(self.op, inputs, outputs, Role.BACKWARD, self.origin)
 
 
 class Backward:
@@ -116,7 +120,8 @@ class Backward:
     ) -> None:
         self.block, self.operators, self.is_frozen = block, operators, is_frozen
         self.forward = [operator for operator in operators if operator.role is Role.FORWARD]
-        self.drafts: list[_Draft] = []
+        self.drafts: list[_Draft | Operator] = []
+        self.constants: set[str] = set()
         # For each variable, what contributes to its gradient: places in drafts' outputs, and names.
         self.shares: dict[str, list[tuple[list[str], int]]] = defaultdict(list)
         self.given: dict[str, list[str]] = defaultdict(list)
@@ -137,19 +142,41 @@ class Backward:
             self._draft(one, [[] for _ in one.inputs], [[target.name]], self.forward[-1])
 
     def build(self) -> list[Operator]:
-        for operator in reversed(self.forward):
-            self._differentiate(operator)
-        for operator in self.operators:
-            if operator.role is Role.BACKWARD and self.shares.keys() & operator.output_arg_names:
-                raise NotImplementedError(
-                    "The loss depends on a gradient, and second derivatives are not supported. "
-                    "To treat it as a constant, set its stop_gradient."
-                )
+        for operator in reversed(self.operators):
+            if isinstance(operator.op, Gradient):
+                self._differentiate_gradient(operator, operator.op.forward)
+            elif operator.role in (Role.FORWARD, Role.BACKWARD):
+                self._differentiate(operator)
         self.initial = {leaf: self._total(leaf) for leaf in list(self.shares)}
-        return [
-            Operator(op, tuple(map(tuple, ins)), tuple(map(tuple, outs)), Role.BACKWARD, at.origin)
-            for op, ins, outs, at in self.drafts
+        return [each.finished() if isinstance(each, _Draft) else each for each in self.drafts]
+
+    def _differentiate_gradient(self, gradient: Operator, forward: Operator) -> None:
+        """It gives J'dy. With v as the gradient of that, v.J'dy = dy.Jv, and Jv is a tangent."""
+        if not self.shares.keys() & gradient.output_arg_names:
+            return
+        program, start = self.block.program, len(self.block.ops)
+        if self.block is not program.current_block():
+            raise NotImplementedError("A loop's or a branch's block has no second derivatives.")
+        moves = [
+            [self._total(name) if name in self.shares else "" for name in names]
+            for names in gradient.outputs
         ]
+        self.constants.update(*moves)
+        try:
+            with program.in_role(Role.BACKWARD):
+                moved = tangent(self.block, forward, moves).name
+        finally:  # they read what the drafts so far write, so they follow those
+            added, self.block.ops[start:] = self.block.ops[start:], []
+        self.drafts += added
+        if self.wants_gradient(dy := gradient.inputs[0][0]):
+            self._draft(Sum(), [[moved]], [[dy]], forward)
+        self.seed(moved, dy)
+        for operator in reversed(added):
+            self._differentiate(operator)
+
+    def seed(self, name: str, gradient: str) -> None:
+        self.given[name].append(gradient)
+        self.shares.setdefault(name, [])
 
     def _differentiate(self, operator: Operator) -> None:
         op = operator.op
@@ -187,13 +214,13 @@ class Backward:
 
     def wants_gradient(self, name: str) -> bool:
         var = self.block.var(name)
-        return var.numpy_dtype.kind == "f" and not self.is_frozen(var)
+        return var.numpy_dtype.kind == "f" and not (self.is_frozen(var) or name in self.constants)
 
     def _draft(
         self, op: Op, inputs: list[list[str]], of: list[list[str]], source: Operator
     ) -> None:
         """Add an operator whose outputs are shares of the gradients of the variables in `of`."""
-        self.drafts.append(_Draft(op, inputs, of, source))
+        self.drafts.append(_Draft(op, inputs, of, source.origin))
         for group in of:
             for position, name in enumerate(group):
                 if name:
@@ -214,7 +241,7 @@ class Backward:
         for part in dict.fromkeys([*parts, total]):
             self.block.create_var(part, *var.spec)
         if is_sum:
-            source = self.drafts[-1].source if self.drafts else self.operators[-1]
-            self.drafts.append(_Draft(Sum(), [given + parts], [[total]], source))
+            origin = (self.drafts or self.operators)[-1].origin
+            self.drafts.append(_Draft(Sum(), [given + parts], [[total]], origin))
         self.totals[name] = self.block.vars[total]
         return total

@@ -73,10 +73,10 @@ def test_an_input_that_the_target_does_not_use_has_no_gradient():
     assert [g is None for g in fluid.gradients(used * 2, [used, unused])] == [False, True]
 
 
-def test_a_second_derivative_is_refused():
+def test_a_second_derivative_that_an_op_lacks_is_refused():
     weight = parameter("w", 3)
-    (slope,) = fluid.gradients(L.square(weight), weight)
-    with pytest.raises(NotImplementedError, match="second derivatives"):
+    (slope,) = fluid.gradients(L.sin(weight), weight)
+    with pytest.raises(NotImplementedError, match=r"sin: .* no second derivatives"):
         optimizer.SGD(0.1).minimize(L.square(slope))
 
 
