@@ -1,6 +1,6 @@
 """Finds the values that a conversion would change. NumPy rounds them without a word."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -42,9 +42,9 @@ def check_integers_kept(values: Any, array: NDArray[Any]) -> None:
             raise _rounded(int(given))
 
 
-def check_arrays_kept(arrays: Sequence[Any], dtype: np.dtype[Any]) -> None:
+def check_arrays_kept(arrays: Iterable[Any], dtype: np.dtype[Any]) -> None:
     """Raise RoundingError if joining `arrays` as `dtype` rounds an integer."""
-    if dtype not in (np.float64, np.complex128):  # what NumPy makes of int64 with another kind
+    if dtype.char not in "dD":  # NumPy makes float64 or complex128 of int64 with another kind
         return
     for array in map(np.asarray, arrays):
         if array.dtype.kind in "iu" and (at := first_changed(array, _FLOAT64)) is not None:

@@ -44,8 +44,8 @@ def _field(var: Variable, slot: Slot, value: Any, device: Device) -> tuple[Array
     elif device.xp is not np and isinstance(value, device.xp.ndarray):
         value, owner = device.adopt(value), device
     elif var.has_iterable_loader and isinstance(value, np.ndarray):
-        if value.dtype != slot.dtype or value.ndim != len(slot.shape):
-            value = to_slot(slot, value)
+        fits = value.dtype == slot.dtype and value.ndim == len(slot.shape)
+        value = value if fits else to_slot(slot, value)
     if var.need_check_feed and getattr(value, "ndim", 0) > 0:
         _check_declared(var, value, has_lod=bool(lod))
     if owner is not None and owner.xp is not np:

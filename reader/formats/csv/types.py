@@ -43,6 +43,8 @@ def infer(values: Values, decimal: str) -> tuple[np.dtype[Any], str | None]:
     integers = list(filter(_INTEGER.fullmatch, numbers))
     if count <= odd or any(map(_is_code, integers)):
         return TEXT, None
+    if len(integers) < len(numbers) and any(int(each) != float(each) for each in integers):
+        return TEXT, None  # a float would round it
     if odd > max(values.total() // 10, 1):
         return TEXT, min(values.keys() - fitting) if numbers else None
     return np.dtype(float if len(integers) < len(numbers) else np.int64 if numbers else bool), None

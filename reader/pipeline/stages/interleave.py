@@ -100,7 +100,7 @@ class Interleave(Stage):
 
 
 class _Cycle:
-    """Slots take turns. A pipeline is found empty only when read past its end, which uses a turn."""
+    """Slots take turns. A pipeline is found empty only by a read past its end, in its turn."""
 
     def __init__(self, upcoming: Iterator[_Inner], start: Position) -> None:
         self._upcoming: Iterator[_Inner] | None = upcoming

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline.reader.exact import check_arrays_kept
 from feedline.reader.pipeline import elements, positions
 from feedline.reader.pipeline.elements import Array
 from feedline.reader.pipeline.run import Failed, Items, Position, Run
@@ -107,6 +108,8 @@ class Pack(Stage):
 
     def _row(self, keys: Any, pieces: list[list[Array]]) -> Any:
         columns = list(map(np.concatenate, zip(*pieces, strict=True)))
+        for number, column in enumerate(columns):
+            check_arrays_kept((piece[number] for piece in pieces), column.dtype)
         values = [0, 0] * self._marks
         if self._marks:
             lengths = np.array([len(piece[0]) for piece in pieces], np.int32)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.reader.exact import first_changed
 from feedline.reader.nest import rebuild
 from feedline.reader.pipeline import positions, snapshots, states
 from feedline.reader.pipeline.arguments import function_name
@@ -168,4 +169,9 @@ def _cast(element: Any, types: Any) -> Any:
         return rebuild(types, (_cast(*pair) for pair in zip(element, types, strict=True)))
     kind = types if isinstance(types, type) else getattr(types, "dtype", types)
     dtype = np.dtype(getattr(kind, "as_numpy_dtype", kind))  # TensorFlow's types have that
+    if isinstance(element, np.ndarray | np.integer) and element.dtype != dtype:
+        given = np.asarray(element)
+        whole = given.dtype.kind in "iu" and dtype.kind in "iu"
+        if whole and (at := first_changed(given, dtype)) is not None:  # NumPy would wrap it round
+            raise ValueError(f"{given.item(at)} does not fit in {dtype}. Give a wider type.")
     return (as_array(element) if dtype.kind in "OSU" else np.asarray(element, dtype))[()]

@@ -133,3 +133,8 @@ def test_whatever_pythons_writer_writes_comes_back(tmp_path, delimiter):
         writer.writeheader()
         writer.writerows(rows)
     assert list(Pipeline.from_csv(tmp_path / "a.csv")) == rows
+
+
+def test_a_column_stays_text_if_a_float_would_round_its_integer(tmp_path):
+    (path := tmp_path / "ids.csv").write_text(f"id,size\n{2**53 + 1},{2**53}\n0.5,0.5\n")
+    assert next(iter(Pipeline.from_csv(path))) == {"id": str(2**53 + 1), "size": 2.0**53}

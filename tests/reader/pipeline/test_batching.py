@@ -85,3 +85,11 @@ def test_arrays_of_different_dtypes_are_batched_exactly_or_refused(method, other
     assert batch(2**53).tolist() == [[2**53], other.tolist()]
     with pytest.raises(ValueError, match=f"integer {2**53 + 1} would become"):
         batch(2**53 + 1)
+
+
+def test_packing_and_casting_keep_integers_or_refuse():
+    with pytest.raises(ValueError, match="would become"):
+        list(Pipeline.from_generator([np.array([2**53 + 1]), np.array([1], "uint64")]).pack(2))
+    assert list(Pipeline.from_generator([np.int64(255)], "uint8")) == [255]
+    with pytest.raises(ValueError, match="300 does not fit in uint8"):
+        list(Pipeline.from_generator([np.array([1, 300])], "uint8"))
