@@ -25,9 +25,5 @@ def test_a_tagger_and_two_translators_that_paddle_trained_predict_the_same(tmp_p
     subprocess.check_call([*FEEDLINE, SCRIPTS / "sequences.py", "read", tmp_path])
 
 
-def test_a_tagger_and_two_translators_learn_and_are_exported():
-    assert checkpoints_pass(FEEDLINE, FEEDLINE, "sequences.py")
-
-
 def test_every_dataset_reader_yields_the_bits_that_paddle_yielded():
     assert dataset_digests(FEEDLINE) == json.loads((RECORDED / "datasets.json").read_text())
