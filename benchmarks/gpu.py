@@ -18,6 +18,7 @@ from benchmarks.gpu_memory import memory_rows
 from feedline import fluid, paddle
 from feedline.executor.cuda.device import CudaDevice, open_cuda_device
 from feedline.executor.cuda.runtime import require_devices
+from feedline.executor.opening import open_source
 from feedline.executor.places import CUDAPlace
 from feedline.reader.feeding import FeedReader, Slot
 
@@ -67,7 +68,7 @@ def fed_step(
     capacity = count if collated else 2
     reader = FeedReader(slots, capacity, name="photos", use_double_buffer=double_buffer)
     reader.set_batches(lambda: [(batch,)] * count)
-    source = device.open_source(reader, [device])
+    source = open_source(reader, [device])
 
     def step() -> None:
         source.take()

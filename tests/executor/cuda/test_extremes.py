@@ -10,8 +10,8 @@ from tests.simulated.fixtures import use_real_gpu
 L = fluid.layers
 
 EXTREMES = {
-    "undefined": [np.nan, np.inf, -np.inf],
-    "far": [0.0, -0.0, 1e8, -3e8, 1e-20, 100.0, -100.0],
+    "undefined": [np.nan, np.inf, -np.inf, np.inf, -np.inf],  # of two NaNs, either may win
+    "far": [0.0, -0.0, 1e8, -3e8, 1e-20, 100.0, -100.0] * 2,
 }
 
 
@@ -62,12 +62,12 @@ def test_a_sequences_maximum_keeps_a_nan(cuda):
 
 
 def with_extremes(value, extremes):
-    """Every fifth float is replaced."""
+    """Every fifth float is replaced, while the extremes last."""
     array = np.array(value)
     if array.dtype.kind != "f":
         return value
-    places = array.reshape(-1)[1::5][: 2 * len(extremes)]
-    places[...] = np.resize(extremes, places.size)
+    places = array.reshape(-1)[1::5][: len(extremes)]
+    places[...] = extremes[: places.size]
     if isinstance(value, np.ndarray):
         return array
     return fluid.create_lod_tensor(array, value.recursive_sequence_lengths(), fluid.CPUPlace())
