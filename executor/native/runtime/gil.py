@@ -9,13 +9,15 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from time import perf_counter_ns
+from time import perf_counter_ns, thread_time
 from typing import Any
 
 _NOTICEABLE_NS = 50_000
 _MEMORY_NS = 1_000_000_000  # for how long after a wait more are expected
 _SHARE_OF_A_RUN = 1 / 64  # that may go in waiting
-_SHORTEST = 1e-5
+# The thread that has to give way may ask again after the short interval. If that came before the
+# next run, it would get the GIL for a usual one. So the short one outlasts the Python in between.
+_SHARE_OF_THE_PYTHON = 1.5
 
 
 class _Interval:
@@ -34,7 +36,11 @@ class _Interval:
         self.lock = threading.Lock()
 
 
-_interval = _Interval()
+class _Caller(threading.local):
+    returned = 0.0  # its CPU time after its last run with a short interval
+
+
+_interval, _caller = _Interval(), _Caller()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_interval.reset)
 
@@ -46,12 +52,15 @@ def call_released(enter: Callable[..., int], clock: Callable[[], int], ns: int, 
     if is_expected and interval.lock.acquire(blocking=False):
         try:
             interval.usual = sys.getswitchinterval()
-            sys.setswitchinterval(min(max(ns * 1e-9 * _SHARE_OF_A_RUN, _SHORTEST), interval.usual))
+            python = (thread_time() - _caller.returned) * _SHARE_OF_THE_PYTHON
+            short = max(ns * 1e-9 * _SHARE_OF_A_RUN, python, 1e-5)
+            sys.setswitchinterval(min(short, interval.usual))
             interval.short = sys.getswitchinterval()
             result = enter(*args)
         finally:
             interval.restore()
             interval.lock.release()
+        _caller.returned = thread_time()
     else:
         result = enter(*args)
     if (now := perf_counter_ns()) - clock() > _NOTICEABLE_NS:
