@@ -16,7 +16,9 @@ def seeded_fractions(seed: int, count: int) -> Table:
 
 def seeded_pairs(seed: int, count: int) -> Table:
     """Fractions from `mt19937`: in turn for an int, which takes a word, and a double, two."""
-    words = np.random.RandomState(seed % 2**32).randint(2**32, size=(count // 2, 3), dtype=np.uint32)
+    words = np.random.RandomState(seed % 2**32).randint(
+        2**32, size=(count // 2, 3), dtype=np.uint32
+    )
     return words[:, ::2].ravel() * 2.0**-32
 
 
