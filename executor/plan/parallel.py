@@ -35,11 +35,14 @@ class ParallelPlan(Plan):
         late = [name for name in dict.fromkeys(self.fetches) if name in later]
         self._carried = self._routine(update, (), late).missing
         early = list(dict.fromkeys([*(n for n in self.fetches if n not in later), *self._carried]))
+        self._update = self._routine(update, self._carried, late)
         on_device = {
-            d: self._routine(local, self.intake.names, early, d) for d in {*request.devices}
+            device: self._routine(
+                local, self.intake.names, early, device, self._update.state_written
+            )
+            for device in {*request.devices}
         }
         self._replicas = [(on_device[device], Scope()) for device in request.devices]
-        self._update = self._routine(update, self._carried, late)
         self._staging: Array = None  # for gradients on their way from another device
 
     def _state_in(self, scope: Scope) -> tuple[State, State]:

@@ -81,10 +81,11 @@ class Plan:
         given: Sequence[str],
         outputs: Sequence[str],
         device: Device | None = None,
+        written_later: Sequence[str] = (),
     ) -> Routine:
         block, history = self.request.block, self.request.history
         self._routines.append(
-            Routine(block, operators, given, outputs, device or self.device, history)
+            Routine(block, operators, given, outputs, device or self.device, history, written_later)
         )
         return self._routines[-1]
 

@@ -34,12 +34,13 @@ class Routine:
         outputs: Sequence[str],
         device: Device,
         history: History,
+        written_later: Collection[str] = (),  # state that changes while the outputs are in use
     ) -> None:
         self.block, self.operators, self.outputs, self.device = block, operators, outputs, device
         self.setting = setting = Setting(device, history)
         written = (name for operator in operators for name in operator.output_arg_names)
         self.state_written = _state_among(block, dict.fromkeys(written))
-        setting.state_written.update(self.state_written)
+        setting.state_written.update(self.state_written, written_later)
         setting.note_gradients(block.walk(operators))
         for operator in block.walk(operators):
             if not isinstance(operator.op, BlockOp | Gradient):

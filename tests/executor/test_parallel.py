@@ -191,3 +191,19 @@ def test_a_loop_and_an_update_in_a_branch_run_on_every_place(places):
     feed = {"x": np.array([[1], [3]], "float32")}
     seen = [exe.run(program, feed, ["w"])[0][0, 0] for _ in range(3)]
     assert seen == pytest.approx([1, 0.4, 0.4])  # the mean of 2 * 1.5 * x is 6
+
+
+def test_a_copy_of_a_parameter_is_not_changed_by_the_update():
+    layers, start = fluid.layers, fluid.initializer.Constant(1)
+    weight = layers.create_parameter([1], "float32", default_initializer=start)
+    before, loss = layers.assign(weight), layers.mean(weight)
+    fluid.optimizer.SGD(1).minimize(loss)
+    moved = before - weight
+    exe = fluid.Executor()
+    exe.run(fluid.default_startup_program())
+    program = fluid.CompiledProgram(fluid.default_main_program()).with_data_parallel(
+        loss.name, places=fluid.cpu_places(2)
+    )
+    for step in range(5):
+        found = exe.run(program, fetch_list=[before, moved])
+        assert [value.tolist() for value in found] == [[1 - step] * 2, [1, 1]]
