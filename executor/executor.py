@@ -10,6 +10,7 @@ from feedline.executor.opening import open_device
 from feedline.executor.places import CPUPlace, Place
 from feedline.executor.plan.cache import plans_of
 from feedline.executor.plan.feeds import Feed, split_rows
+from feedline.executor.plan.fetching import sequence_gradients, with_owners_lods
 from feedline.executor.plan.parallel import ParallelPlan
 from feedline.executor.plan.plan import Call, Plan, Request
 from feedline.executor.scope import Scope, global_scope
@@ -53,6 +54,9 @@ class Executor(RunsDatasets, NamesWhatItLacks):
         if isinstance(program, CompiledProgram) and program.is_data_parallel:
             places, scope = program.bind(self.place, scope)
         fetches = _fetch_names(fetch_list)
+        owners = {} if return_numpy or not return_merged else sequence_gradients(source, fetches)
+        if owners:
+            fetches += tuple(owners.values())
         feeds = _as_feeds(feed) if feed else ()
         fed = tuple(feeds[0]) if feeds else ()
         prunes = bool(use_prune and fetches)
@@ -72,6 +76,8 @@ class Executor(RunsDatasets, NamesWhatItLacks):
         if feeds:
             feeds = _deal(feed, feeds, plan)
         results = plan.run(Call(scope, feeds, return_numpy, return_merged))
+        if owners:
+            return with_owners_lods(results, owners)
         if return_merged or program is source or isinstance(plan, ParallelPlan):
             return results
         return [[result] for result in results]

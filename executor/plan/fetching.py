@@ -1,6 +1,6 @@
 """What `Executor.run` returns for a value: always a private copy on the host."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from feedline.executor.fetched import Fetched
 from feedline.executor.plan.eager import Eager
 from feedline.executor.plan.routine import as_offsets
 from feedline.executor.tensor import LoDTensor, LoDTensorArray
+from feedline.program.dtypes import VarType
+from feedline.program.graph import Program
 from feedline.program.ops.base import Context
 from feedline.program.ops.shapes import joined_lod
 from feedline.program.ops.sparse import SparseRows
@@ -77,3 +79,26 @@ def _misfit(name: str, what: str, found: object) -> ValueError:
         f"The places' values of {name!r} cannot be joined by rows: their {what} are {found}. "
         "Fetch it with return_merged=False."
     )
+
+
+def sequence_gradients(program: Program, fetches: Sequence[str]) -> dict[int, str]:
+    """The variables with a LoD whose gradients are fetched, by position.
+
+    Gradients are bare arrays within a step, but Fluid's have their variables' LoD.
+    """
+    known = program.global_block().vars
+    owners = {at: known.get(name[:-5]) for at, name in enumerate(fetches) if name[-5:] == "@GRAD"}
+    return {
+        at: var.name
+        for at, var in owners.items()
+        if var is not None and var.lod_level and var.type == VarType.LOD_TENSOR
+    }
+
+
+def with_owners_lods(results: list[LoDTensor], gradients: Collection[int]) -> list[LoDTensor]:
+    """The results end with one more for each of those gradients: its variable."""
+    count = len(results) - len(gradients)
+    for at, owner in zip(gradients, results[count:], strict=True):
+        if owner.shape() == results[at].shape():
+            results[at].set_lod(owner.lod())
+    return results[:count]

@@ -14,6 +14,7 @@ from feedline.program.ops.base import Array, Context, Spec, Table
 from feedline.program.ops.sparse import SparseRows
 from feedline.program.ops.values import (
     Known,
+    TensorArray,
     Value,
     WithLoD,
     array_of,
@@ -179,6 +180,10 @@ class Forward(Step):
 
     def _explain(self, frame: Frame, error: Exception) -> str:
         """The shape rule, given the real shapes, usually says more than NumPy did."""
+        if not self.operator.op.takes_values and TensorArray in [
+            type(frame[s]) for s in self.reads
+        ]:
+            return "it takes tensors, but got a tensor array. Use array_read to get an item."
         specs = [[_spec_of(frame[slot]) for slot in slots] for slots in self.inputs]
         if self.body or not self.reads or not all(map(all, specs)):
             return str(error)

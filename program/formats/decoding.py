@@ -59,6 +59,8 @@ class _Decoder:
             for slot in op.outputs
             for name in slot.arguments
         }
+        self.has_ports = any(op.type in dialect.HOLDERS for op in desc.blocks[0].ops)
+        self.written: set[str] = set()  # by the ops so far
         self.numbers = {0: 0}  # of blocks: the file's, by ours
         self.made: dict[tuple[int, ...], Operator] = {}  # by the file's block and position
 
@@ -94,6 +96,7 @@ class _Decoder:
             except (ArithmeticError, LookupError, TypeError, ValueError) as error:
                 raise ValueError(f"op {position + 1}, {op.type}: {error}") from error
             self.made[number, position] = operator
+            self.written.update(name for slot in op.outputs for name in slot.arguments)
 
     def _append(self, block: Block, desc: Any, origin: Origin, depth: int) -> Operator:
         attrs = operators.attributes(desc)
@@ -148,7 +151,9 @@ class _Decoder:
         is_new = block.find(name) is None
         var = self._output(block, name)
         if is_new and var.type == VarType.LOD_TENSOR:
-            if name in self.computed and block is self.main:
+            # A file without feed ops does not name its inputs, which it may also write to.
+            is_input = name not in self.computed or not (self.has_ports or name in self.written)
+            if not is_input and block is self.main:
                 raise ValueError(f"{name!r} is read, but no op before has it as a supported output")
             var.is_data = var.stop_gradient = name not in self.computed
         return var

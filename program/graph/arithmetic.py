@@ -132,16 +132,17 @@ def _is_whole(part: Any, step: int | None) -> bool:
     return isinstance(part, slice) and part.start is part.stop is None and part.step is step
 
 
-def _span(x: Var, axis: int, part: Any) -> tuple[Any, Any, int]:
+def _span(x: Var, axis: int, part: Any) -> tuple[Any, Any, Any]:
     if isinstance(part, slice):
         step = 1 if part.step is None else part.step
-        if not isinstance(step, numbers.Integral):
-            raise TypeError(f"The step of a slice is an integer, not {step!r}.")
-        first, end = (0, _END) if int(step) > 0 else (-1, -_END)
+        if not isinstance(step, numbers.Integral | Arithmetic):
+            raise TypeError(f"The step of a slice is an integer or a Variable, not {step!r}.")
+        forwards = isinstance(step, Arithmetic) or int(step) > 0  # as in Paddle
+        first, end = (0, _END) if forwards else (-1, -_END)
         return (
             first if part.start is None else part.start,
             end if part.stop is None else part.stop,
-            int(step),
+            step,
         )
     if isinstance(part, Arithmetic):
         return part, _add(x, math.Scale(bias=1.0), part, key="_generated_var"), 1
@@ -153,12 +154,13 @@ def _span(x: Var, axis: int, part: Any) -> tuple[Any, Any, int]:
     return index, index + 1 or _END, 1
 
 
-def _sliced(x: Var, spans: dict[int, tuple[Any, Any, int]], dropped: list[int]) -> Var:
+def _sliced(x: Var, spans: dict[int, tuple[Any, Any, Any]], dropped: list[int]) -> Var:
     starts, ends, steps = zip(*spans.values(), strict=True)
-    strides = {"strides": list(steps)} if set(steps) != {1} else {}
-    kind = indexing.StridedSlice if strides else indexing.Slice
+    is_strided = any(isinstance(step, Arithmetic) or step != 1 for step in steps)
+    kind = indexing.StridedSlice if is_strided else indexing.Slice
     key = f"{x.name}_{kind.type}"
     (first, firsts), (last, lasts) = (size_arguments(x.block, b, key) for b in (starts, ends))
+    strides, tensors = size_arguments(x.block, steps, key)
     flags = [-1 if any(isinstance(b, Arithmetic) for b in span) else 1 for span in spans.values()]
     op = kind(
         axes=list(spans),
@@ -166,9 +168,10 @@ def _sliced(x: Var, spans: dict[int, tuple[Any, Any, int]], dropped: list[int]) 
         ends=last,
         infer_flags=flags,
         decrease_axis=dropped,
-        **strides,
+        **({"strides": strides} if is_strided else {}),
     )
-    return _add(x, op, x, None, firsts, None, lasts, key=key)
+    more = (None, tensors) if is_strided else ()
+    return _add(x, op, x, None, firsts, None, lasts, *more, key=key)
 
 
 def size_arguments(block: Any, sizes: Any, key: str) -> tuple[list[int], list[Var]]:

@@ -90,7 +90,9 @@ class Block(NamesWhatItLacks):
         initializer = flags.pop("initializer", None)
         known = {flag: bool(flags.pop(flag)) for flag in _FLAGS if flag in flags}
         refuse_unknown("create_var", flags, "capacity")
-        if name not in self.vars or (shape is not None and len(shape)):
+        if (earlier := self.vars.get(name)) is not None:
+            known = {flag: getattr(earlier, flag) for flag in _FLAGS} | known
+        if earlier is None or (shape is not None and len(shape)):
             dtype, shape = "float32" if dtype is None else dtype, () if shape is None else shape
             self.add(Variable(self, name, shape, dtype, lod_level or 0, type, **known))
         if initializer is not None:

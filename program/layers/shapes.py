@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from feedline.program.dtypes import VarType
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers.layer import Layer, apply, listed
 from feedline.program.layers.sizes import SizesLike, one_size, split_sizes
 from feedline.program.ops import shapes
+from feedline.program.ops.control.arrays import ArrayToTensor
 
 
 @export("layers.nn")
@@ -73,9 +75,17 @@ def concat(
     input: Sequence[Variable], axis: int | Variable = 0, name: str | None = None
 ) -> Variable:
     number, tensor = one_size(axis, 0)
+    if tensor is None and _is_one_array(input):
+        return Layer("concat", name).result(ArrayToTensor(axis=number), *listed(input))
     return apply(shapes.Concat(axis=number), listed(input), tensor, name=name)
 
 
 @export("layers.nn")
 def stack(x: Sequence[Variable], axis: int | None = 0) -> Variable:
+    if _is_one_array(x):
+        return Layer("stack").result(ArrayToTensor(axis=axis or 0, use_stack=True), *listed(x))
     return apply(shapes.Stack(axis=axis or 0), listed(x))
+
+
+def _is_one_array(given: object) -> bool:
+    return [getattr(x, "type", None) for x in listed(given)] == [VarType.LOD_TENSOR_ARRAY]

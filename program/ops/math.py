@@ -136,7 +136,7 @@ class Sum(Op, type="sum", inputs="X*"):
         return xs[0]
 
     def compute(self, ctx: Context, xs: list[Any]) -> Any:
-        return total(ctx.xp, xs)
+        return total(ctx.machine, xs)
 
     def grad(self, ctx: Context, dy: Array, y: Array, xs: list[Array]) -> list[Array]:
         return [dy] * len(xs)
@@ -219,3 +219,6 @@ class Increment(Op, type="increment"):
 
     def compute(self, ctx: Context, x: Array) -> Array:
         return x + (self.step if x.dtype.kind == "f" else int(self.step))
+
+    def grad(self, ctx: Context, dy: Array, y: Array, x: Array) -> Array:
+        return dy

@@ -5,6 +5,7 @@ Most kernels see only arrays. Those of ops that say `takes_values` see these.
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from feedline.program.ops.machine import Array, LoD, Machine, Table
@@ -82,8 +83,9 @@ def zeros_like(machine: Machine, value: Value) -> Value:
     return {} if type(value) is TensorArray else machine.xp.zeros_like(array_of(machine, value))
 
 
-def total(xp: Any, values: Sequence[Value]) -> Value:
-    """The sum of arrays, of sparse rows or of tensor arrays' gradients. None counts as zero."""
+def total(machine: Machine, values: Sequence[Value]) -> Value:
+    """The sum of arrays, sparse rows, tensor arrays or their gradients. None counts as zero."""
+    xp = machine.xp
     values = [value for value in values if value is not None]
     if len(values) < 2:
         return values[0] if values else None
@@ -94,8 +96,11 @@ def total(xp: Any, values: Sequence[Value]) -> Value:
             merged.update(other)
             merged.update(shared)
         return merged
+    if type(values[0]) is TensorArray:
+        columns = zip_longest(*(value.items for value in values))
+        return TensorArray([total(machine, items) for items in columns])
     if all(type(value) is SparseRows for value in values):
         rows, parts = [x.rows for x in values], [x.values for x in values]
         return SparseRows(xp.concatenate(rows), xp.concatenate(parts), values[0].height)
-    first, *rest = (x.dense(xp) if type(x) is SparseRows else x for x in values)
-    return sum(rest, first)
+    first, *rest = (array_of(machine, x) for x in values)
+    return with_lod(sum(rest, first), lod_of(values[0]))

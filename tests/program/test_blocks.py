@@ -165,3 +165,74 @@ def test_an_if_else_block_that_gets_no_rows_does_not_run():
     feed = {"x": np.ones((2, 1), "float32"), "mask": np.zeros((2, 1), bool)}
     fetched = fluid.Executor().run(feed=feed, fetch_list=[y := choice()[0], *fluid.gradients(y, x)])
     assert np.array(fetched).tolist() == [[[3], [3]]] * 2
+
+
+def count(value):
+    return L.fill_constant([1], "int64", value)
+
+
+def run(fetches, **feed):
+    return [value.tolist() for value in fluid.Executor().run(feed=feed, fetch_list=fetches)]
+
+
+def test_concat_stack_and_sums_take_tensor_arrays():
+    x = fluid.data("x", [2])
+    x.stop_gradient = False
+    short, long = L.array_write(x, count(0)), L.array_write(x * 2, count(0))
+    L.array_write(x * 10, count(1), long)
+    both = L.sums([short, long], L.create_array("float32"))
+    joined, stacked = L.concat(both), L.stack([both], 1)
+    found = run([joined, stacked, *fluid.gradients(joined, x)], x=np.float32([1, 2]))
+    assert found == [[3, 6, 10, 20], [[3, 10], [6, 20]], [13, 13]]
+
+
+def test_a_tensor_array_and_a_tensor_are_told_apart():
+    with pytest.raises(TypeError, match="must be a tensor array"):
+        L.array_read(count(1), count(0))
+    with pytest.raises(fluid.core.EnforceNotMet, match="got a tensor array"):
+        run([L.array_write(count(1), count(0))[0]])
+
+
+@pytest.mark.parametrize(("start", "result"), [(3, None), (None, 3)])
+def test_while_loop_refuses_a_python_number(start, result):
+    with pytest.raises(TypeError, match="there is 3 in"):
+        L.while_loop(lambda _: count(0) < 1, lambda i: result or i, [start or count(0)])
+
+
+def test_a_gradient_passes_through_increment():
+    x = fluid.data("x", [1])
+    x.stop_gradient = False
+    assert run(fluid.gradients(L.square(L.increment(x * 1)), x), x=np.float32([2])) == [[6]]
+
+
+def test_the_step_of_a_subscript_may_be_a_variable():
+    x, step = fluid.data("x", [5]), fluid.data("step", [1], "int32")
+    part, values = x[1::step], np.arange(5, dtype="float32")
+    for size in 1, 2, 3, 2, 1:
+        assert run([part], x=values, step=np.int32([size])) == [values[1::size].tolist()]
+
+
+def test_declaring_a_variable_again_keeps_it_persistable():
+    block = fluid.default_main_program().global_block()
+    block.create_var(name="a", shape=[2], persistable=True)
+    assert block.create_var(name="a", shape=[2]).persistable
+
+
+def test_a_program_that_writes_to_its_input_can_be_parsed():
+    L.increment(fluid.data("x", [1]))
+    parsed = fluid.Program.parse_from_string(
+        fluid.default_main_program().desc.serialize_to_string()
+    )
+    assert fluid.Executor().run(parsed, {"x": np.float32([2])}, ["x"]) == [3]
+
+
+def test_split_sequences_merge_again_and_their_gradient_has_their_lod():
+    x, mask = fluid.data("x", [-1, 1], lod_level=1), fluid.data("mask", [-1, 1], "bool")
+    x.stop_gradient = False
+    yes, no = L.control_flow.split_lod_tensor(x, mask)
+    merged = L.control_flow.merge_lod_tensor(yes * 2, no, x, mask)
+    batch = fluid.create_lod_tensor(np.float32([[1], [2], [3]]), [[1, 2]], fluid.CPUPlace())
+    feed, fetches = {"x": batch, "mask": np.array([[False], [True]])}, fluid.gradients(merged, x)
+    found = fluid.Executor().run(feed=feed, fetch_list=[*fetches, merged], return_numpy=False)
+    assert [np.array(tensor).ravel().tolist() for tensor in found] == [[1, 2, 2], [1, 4, 6]]
+    assert [tensor.lod() for tensor in found] == [[[0, 1, 3]]] * 2

@@ -16,24 +16,28 @@ def _new_array(layer: Layer, dtype: DTypeLike) -> Variable:
     return layer.block.create_var(f"{layer.name}.out", (), dtype, 0, VarType.LOD_TENSOR_ARRAY)
 
 
+def _checked(array: Variable) -> Variable:
+    if getattr(array, "type", None) != VarType.LOD_TENSOR_ARRAY:
+        raise TypeError(f"array must be a tensor array, as from create_array, not {array!r}.")
+    return array
+
+
 @export("layers.control_flow")
 def array_write(x: Variable, i: Variable, array: Variable | None = None) -> Variable:
     """Set position `i` of `array`, or of a new one, and return that."""
-    if array is not None and getattr(array, "type", None) != VarType.LOD_TENSOR_ARRAY:
-        raise TypeError(f"array must be a tensor array, as from create_array, not {array!r}.")
     layer = Layer("array_write")
-    array = _new_array(layer, "float32") if array is None else array
+    array = _new_array(layer, "float32") if array is None else _checked(array)
     return layer.result(arrays.WriteToArray(), x, i, array, out=array)
 
 
 @export("layers.control_flow")
 def array_read(array: Variable, i: Variable) -> Variable:
-    return Layer("array_read").result(arrays.ReadFromArray(), array, i)
+    return Layer("array_read").result(arrays.ReadFromArray(), _checked(array), i)
 
 
 @export("layers.control_flow")
 def array_length(array: Variable) -> Variable:
-    return detached(Layer("array_length").result(arrays.ArrayLength(), array))
+    return detached(Layer("array_length").result(arrays.ArrayLength(), _checked(array)))
 
 
 @export("layers.tensor")

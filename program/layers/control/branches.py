@@ -177,6 +177,20 @@ class Switch:
 
 
 @export("layers.control_flow")
+def split_lod_tensor(input: Variable, mask: Variable, level: int = 0) -> tuple[Variable, Variable]:
+    """The entries whose mask is true, and the others."""
+    yes, no = Layer("split_lod_tensor").apply(masks.SplitByMask(level=level), input, mask)
+    return yes, no
+
+
+@export("layers.control_flow")
+def merge_lod_tensor(
+    in_true: Variable, in_false: Variable, x: Variable, mask: Variable, level: int = 0
+) -> Variable:
+    return apply(masks.MergeByMask(level=level), x, mask, in_true, in_false)
+
+
+@export("layers.control_flow")
 class IfElse:
     """Sends each row of a batch through one of two blocks, by a mask of shape [N, 1]."""
 
@@ -229,4 +243,4 @@ class IfElse:
         if len(yes) != len(no):
             raise ValueError(f"The blocks of an IfElse have {len(yes)} and {len(no)} outputs.")
         pairs = zip(yes, no, strict=True)
-        return [apply(masks.MergeByMask(), self.cond, self.cond, *pair) for pair in pairs]
+        return [merge_lod_tensor(a, b, x=self.cond, mask=self.cond) for a, b in pairs]

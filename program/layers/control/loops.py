@@ -42,7 +42,7 @@ def while_loop(
         raise TypeError("while_loop takes two functions, and a list or tuple of variables.")
     if not loop_vars:
         raise ValueError("loop_vars is empty. List the variables that the loop carries.")
-    carried = flatten(loop_vars)
+    carried = _variables(loop_vars, "loop_vars")
     goes_on = require_condition(cond(*loop_vars), "while_loop")
     with While(goes_on, is_test).block():
         results = body(*pack_sequence_as(loop_vars, carried))  # it may change a list or a dict
@@ -56,9 +56,20 @@ def while_loop(
         values = [
             # One that an earlier assignment would overwrite is set aside first.
             assign(new) if new.name in names[:at] else new
-            for at, new in enumerate(flatten(results))
+            for at, new in enumerate(_variables(results, "what body returns"))
         ]
         for new, old in zip([*values, still], [*carried, goes_on], strict=True):
             if new.name != old.name:
                 assign(new, old)
     return loop_vars
+
+
+def _variables(structure: Any, place: str) -> list[Variable]:
+    found: list[Variable] = flatten(structure)
+    for value in found:
+        if not isinstance(value, Variable):
+            raise TypeError(
+                f"while_loop carries Variables, but there is {value!r} in {place}. "
+                "Use layers.fill_constant."
+            )
+    return found

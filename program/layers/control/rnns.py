@@ -104,6 +104,10 @@ class StaticRNN(_RNN):
     def __init__(self, name: str | None = None) -> None:
         super().__init__("static_rnn", name)
 
+    @property
+    def seq_len(self) -> int | None:
+        return max((whole.shape[0] for whole, _ in self._inputs), default=None)
+
     def step(self) -> AbstractContextManager[None]:
         return self._step()
 
@@ -144,8 +148,7 @@ class StaticRNN(_RNN):
     def _complete(self, body: Block, origin: Origin) -> list[Variable]:
         outer, (initial, olds, news) = self._layer.block, self._states()
         wholes = [whole for whole, _ in self._inputs]
-        length = max(whole.shape[0] for whole in wholes)
-        results = [outer.create_var(y.name, (length, *y.shape), y.dtype) for y in self._steps]
+        results = [outer.create_var(y.name, (self.seq_len, *y.shape), y.dtype) for y in self._steps]
         op = scans.Recurrent(sub_block=body.idx, ex_states=olds, states=news, has_states=bool(olds))
         outer.append(op, (wholes, initial), (results,), origin=origin)
         return results

@@ -97,7 +97,7 @@ class While(BlockOp, type="while", inputs="Condition X*?", outputs="Out*?"):
         for frame in reversed(ctx.saved):
             found = ctx.body.pull_back(frame, carried)
             carried, shares = found[: len(carried)], found[len(carried) :]
-            fixed = [total(ctx.xp, pair) for pair in zip(fixed, shares, strict=True)]
+            fixed = [total(ctx.machine, pair) for pair in zip(fixed, shares, strict=True)]
         return None, carried[1:] + fixed
 
 
