@@ -50,21 +50,38 @@ def parameters_by_kernel(code):
     return {name: [word.strip() for word in text.split(",")] for name, text in found}
 
 
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def compile_to(target, source, *options):
+    """Other processes may be doing the same, so the file appears whole."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        built = Path(folder, "built")
+        command = [COMPILER, *options, "-std=c++17", "-w", "-fPIC", "-o", built, "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        built.replace(target)
+
+
+def prelude():
+    """A precompiled header, since parsing math.h would be most of the time for each kernel."""
+    header = CACHE / f"{digest(PRELUDE)}.h"
+    if not (compiled := header.with_suffix(".h.gch")).exists():
+        compile_to(compiled, PRELUDE, "-xc++-header")
+    return header
+
+
 @functools.cache
 def build(code):
-    source = PRELUDE + code
+    source = code
     for name, parameters in parameters_by_kernel(code).items():
         types = [p.rpartition("*")[0] + "*" if "*" in p else "long long" for p in parameters]
         arguments = ", ".join(f"({kind})words[{i}]" for i, kind in enumerate(types))
         source += LAUNCHER.format(name=name, arguments=arguments)
-    library = CACHE / f"{hashlib.sha256(source.encode()).hexdigest()[:24]}.so"
+    library = CACHE / f"{digest(PRELUDE + source)}.so"
     if not library.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            built = Path(folder, "kernels.so")
-            command = [COMPILER, "-xc++", "-std=c++17", "-w", "-shared", "-fPIC", "-o", built, "-"]
-            subprocess.run(command, input=source, text=True, check=True)
-            built.replace(library)
+        compile_to(library, source, "-xc++", "-shared", "-pipe", "-include", prelude())
     return ctypes.CDLL(library)
 
 

@@ -137,7 +137,8 @@ def evaluation():
     model.epoch()
     losses = model.epoch(model.test)
     alone = model.epoch(model.test) if rank == 0 else None
-    return {"total": group.sum([np.sum(losses), len(losses)]).tolist(), "alone": alone == losses}
+    same = rank == 0 and np.allclose(alone, losses, rtol=1e-5)  # the first runs are eager
+    return {"total": group.sum([np.sum(losses), len(losses)]).tolist(), "alone": bool(same)}
 
 
 def sums():
