@@ -94,7 +94,9 @@ class Layer:
         def length(block: Block, x: Variable, out: Variable | None = None) -> Variable:
             layer = Layer("weight_norm", block=block)
             squares = layer.result(activations.Square(), x)
-            total = layer.result(reductions.ReduceSum(dim=axes, keep_dim=True), squares)
+            # Paddle sums wrongly over a list of all axes, and may run what is saved here.
+            op = reductions.ReduceSum(dim=axes, keep_dim=True, reduce_all=len(axes) == rank)
+            total = layer.result(op, squares)
             return layer.result(activations.Sqrt(), total, out=out)
 
         own, startup = length(self.block, direction), default_startup_program().global_block()

@@ -81,7 +81,11 @@ class MulticlassNms(Op, type="multiclass_nms", inputs="BBoxes Scores"):
         sides = np.ascontiguousarray(boxes.T)
         for start in range(0, len(boxes), _BLOCK):
             block, rest = corners(boxes[start : start + _BLOCK, None]), worst[start:]
-            overlaps = overlap(np, block, list(sides[:, start:]), int(not self.normalized))
+            others = list(sides[:, start:])
+            overlaps = overlap(np, block, others, int(not self.normalized))
+            if not self.normalized:  # a last pixel counts only once the boxes meet
+                for low, high in ((0, 2), (1, 3)):
+                    overlaps *= (block[low] <= others[high]) & (others[low] <= block[high])
             for turn, row in enumerate(overlaps):
                 if rest[turn] <= limit:
                     kept.append(start + turn)
