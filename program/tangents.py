@@ -22,7 +22,7 @@ _LINEAR = frozenset().union(
     ("mean", "reduce_sum", "reduce_mean", "bilinear_interp", "nearest_interp"),
 )
 _PRODUCTS = frozenset().union(
-    ("elementwise_mul", "mul", "matmul"),
+    ("elementwise_mul", "mul", "matmul", "bmm"),
     ("conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose"),
 )
 _SLOPES: dict[str, Callable[[Operator, Variable, Variable], Variable]] = {

@@ -1,4 +1,4 @@
-"""Tensor functions of Paddle 2 that 1.8 has among its layers. All are made of other layers."""
+"""Tensor functions of Paddle 2 that 1.8 has among its layers. Most are made of other layers."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,18 @@ from feedline.program.dtypes import DTypeLike, var_type
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers import activations as fn
-from feedline.program.layers import indexing, math, ranges, shapes
+from feedline.program.layers import indexing, math, random, ranges, shapes
 from feedline.program.layers.compare import equal
-from feedline.program.layers.layer import Layer, detached, listed
+from feedline.program.layers.layer import Layer, apply, detached, listed
 from feedline.program.layers.math import Axes
-from feedline.program.layers.scatter import where
+from feedline.program.layers.scatter import argsort, where
 from feedline.program.layers.sizes import SizesLike
 from feedline.program.layers.tensor import assign, fill_constant
 from feedline.program.ops.fill import FillLike
+from feedline.program.ops.math import BatchMatMul
 
 
-def _into(out: Variable | None, result: Variable) -> Variable:
+def into(out: Variable | None, result: Variable) -> Variable:
     return result if out is None else assign(result, out)
 
 
@@ -58,7 +59,7 @@ def clamp(
     for bound, limit in ((min, math.elementwise_max), (max, math.elementwise_min)):
         if bound is not None:
             input = limit(input, fill_constant([1], input.dtype, bound))
-    return _into(output, input)
+    return into(output, input)
 
 
 @export("layers.nn")
@@ -82,12 +83,12 @@ def logsumexp(
 ) -> Variable:
     peak = detached(math.reduce_max(x, dim, keep_dim=True))  # taken out so exp cannot overflow
     logs = fn.log(math.reduce_sum(fn.exp(x - peak), dim, keep_dim=True)) + peak
-    return _into(out, logs if keepdim else math.reduce_sum(logs, dim))
+    return into(out, logs if keepdim else math.reduce_sum(logs, dim))
 
 
 @export("layers.nn")
 def bmm(x: Variable, y: Variable, name: str | None = None) -> Variable:
-    return math.matmul(x, y, name=name)
+    return apply(BatchMatMul(), x, y, name=name)
 
 
 @export("layers.nn")
@@ -116,7 +117,7 @@ def addcmul(
     out: Variable | None = None,
     name: str | None = None,
 ) -> Variable:
-    return _into(out, math.elementwise_add(input, math.elementwise_mul(tensor1, tensor2) * value))
+    return into(out, math.elementwise_add(input, math.elementwise_mul(tensor1, tensor2) * value))
 
 
 @export("layers.nn")
@@ -174,3 +175,50 @@ def meshgrid(input: Sequence[Variable], name: str | None = None) -> list[Variabl
         )
         for own, x in enumerate(input)
     ]
+
+
+@export("layers.nn")
+def randn(
+    shape: SizesLike,
+    out: Variable | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    stop_gradient: bool = True,
+    name: str | None = None,
+) -> Variable:
+    draws = into(out, random.gaussian_random(shape, dtype="float32" if dtype is None else dtype))
+    draws.stop_gradient = stop_gradient
+    return draws
+
+
+@export("layers.nn")
+def randint(
+    low: int,
+    high: int | None = None,
+    shape: SizesLike | None = None,
+    out: Variable | None = None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    stop_gradient: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+) -> Variable:
+    """From `low` up to but without `high`, or from 0 up to `low`. The draws are not Paddle's."""
+    low, high = (0, low) if high is None else (low, high)
+    if not 0 < high - low <= 2**24:  # a draw has 24 bits
+        raise ValueError(f"randint chooses among 1 to 2**24 numbers, not range({low}, {high}).")
+    draws = random.uniform_random([1] if shape is None else shape, "float64", 0, high - low, seed)
+    return into(out, math.cast(draws, "int64" if dtype is None else dtype) + low)
+
+
+@export("layers.nn")
+def randperm(
+    n: int,
+    out: Variable | None = None,
+    dtype: DTypeLike = "int64",
+    device: str | None = None,
+    stop_gradient: bool = True,
+    seed: int = 0,
+) -> Variable:
+    """The numbers below `n` in a random order, which is not Paddle's."""
+    return into(out, math.cast(argsort(random.uniform_random([n], seed=seed))[1], dtype))

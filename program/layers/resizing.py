@@ -1,11 +1,13 @@
-"""Layers that resize images and volumes."""
+"""Layers that resize and warp images and volumes."""
+
+from collections.abc import Sequence
 
 from feedline.program.exports import export
 from feedline.program.graph import Variable
-from feedline.program.layers.layer import Layer, detached
+from feedline.program.layers.layer import Layer, apply, detached
 from feedline.program.layers.sizes import Sizes, SizesLike, split_sizes
 from feedline.program.layers.windows import checked_format
-from feedline.program.ops.image import resampling
+from feedline.program.ops.image import grids, resampling
 
 _METHODS = {
     "BILINEAR": resampling.BilinearResize,
@@ -107,3 +109,17 @@ def image_resize_short(input: Variable, out_short_len: int, resample: str = "BIL
         raise ValueError(f"image_resize_short needs NCHW images of a known size, not {input!r}.")
     shape = [int(side * (out_short_len / min(sides)) + 0.5) for side in sides]
     return image_resize(input, shape, resample=resample)
+
+
+@export("layers.nn")
+def affine_grid(
+    theta: Variable, out_shape: Sequence[int] | Variable, name: str | None = None
+) -> Variable:
+    """The points [N, H, W, 2] at which `grid_sampler` gives images of the NCHW `out_shape`."""
+    sizes, tensor = ([], out_shape) if isinstance(out_shape, Variable) else (list(out_shape), None)
+    return apply(grids.AffineGrid(output_shape=sizes), theta, tensor, name=name)
+
+
+@export("layers.nn")
+def grid_sampler(x: Variable, grid: Variable, name: str | None = None) -> Variable:
+    return apply(grids.GridSampler(), x, grid, name=name)

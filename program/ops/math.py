@@ -106,6 +106,10 @@ class MatMul(Op, type="matmul", inputs="X Y"):
         return dx, dy
 
 
+class BatchMatMul(MatMul, type="bmm"):
+    pass
+
+
 def _as_matrices(x: Shape, y: Shape) -> tuple[Shape, Shape]:
     return (1, *x) if len(x) == 1 else x, (*y, 1) if len(y) == 1 else y
 

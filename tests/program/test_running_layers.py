@@ -119,3 +119,11 @@ def test_gradient_compression_says_that_it_is_not_done():
         optimizer = fluid.optimizer.DGCMomentumOptimizer(0.1, 0.9, 0)
     updates, _ = optimizer.minimize(L.mean(L.fc(zeros(1, 2), 1)))
     assert {op.type for op in updates} == {"momentum"}
+
+
+def test_whole_numbers_are_drawn_from_their_range():
+    draws = L.randint(-2, 3, [500], seed=1), L.randperm(20, seed=1), L.randn([2, 3])
+    numbers, order, normal = fluid.Executor(fluid.CPUPlace()).run(fetch_list=list(draws))
+    assert set(numbers) == {-2, -1, 0, 1, 2}
+    assert sorted(order) == list(range(20)) != list(order)
+    assert (numbers.dtype, order.dtype, normal.shape) == ("int64", "int64", (2, 3))

@@ -11,6 +11,7 @@ ACTIVATIONS = """abs ceil cos elu exp floor hard_sigmoid hard_swish leaky_relu l
     round sigmoid sign sin softmax softplus softsign square swish tanh thresholded_relu"""
 
 EXAMPLES = {
+    "bmm": lambda x: L.bmm(x(2, 1, 3), x(2, 3, 2)),
     **{n: lambda x, n=n: getattr(L, n)(x(4, 5) * 3) for n in ACTIVATIONS.split()},
     **{
         n: lambda x, n=n: getattr(L, n)(x.positive(2, 3))

@@ -9,6 +9,9 @@ EXAMPLES = {
     "resize_nearest": lambda x: L.resize_nearest(x(2, 3, 2, 2), scale=2, data_format="NHWC"),
     "resize_like": lambda x: L.resize_bilinear(x(1, 2, 2, 2), L.shape(x(3, 5))),
     "resize_trilinear": lambda x: L.resize_trilinear(x(1, 2, 2, 3, 2), [3, 2, 4]),
+    "grid_sampler": lambda x: L.grid_sampler(
+        x(2, 2, 3, 4), L.affine_grid(x(2, 2, 3), [2, 2, 3, 4])
+    ),
     "pad2d": lambda x: [
         L.pad2d(x(2, 2, 3, 3), [1, 0, 2, 1], mode) for mode in ("constant", "reflect", "edge")
     ],
