@@ -32,6 +32,16 @@ _LACKING = {
         fluid.contrib.Compressor fluid.contrib.QuantizeTranspiler fluid.contrib.quantize
         fluid.contrib.slim fluid.core.Graph fluid.framework.IrGraph
     """,
+    "two-stage detection is out of scope": """
+        fluid.layers.box_decoder_and_assign fluid.layers.collect_fpn_proposals
+        fluid.layers.distribute_fpn_proposals fluid.layers.generate_mask_labels
+        fluid.layers.generate_proposal_labels fluid.layers.generate_proposals
+        fluid.layers.prroi_pool fluid.layers.psroi_pool fluid.layers.roi_perspective_transform
+        fluid.layers.rpn_target_assign
+    """,
+    "SSD and YOLOv3 are the detectors that run": """
+        fluid.layers.retinanet_detection_output fluid.layers.retinanet_target_assign
+    """,
     "custom C++ ops are out of scope": "fluid.load_op_library sysconfig",
     "train in float32": "fluid.contrib.mixed_precision",
     "": """
@@ -93,3 +103,10 @@ def unsupported_names(module: str) -> Callable[[str], Any]:
         raise unsupported(full_name)
 
     return __getattr__
+
+
+def __getattr__(name: str) -> Absent:
+    """Like a function, an Absent is found again under its `__name__` in its `__module__`."""
+    if reason_for(name) is None:
+        raise AttributeError(name)
+    return Absent(name)

@@ -11,9 +11,9 @@ from feedline.program.formats import operators, schema
 
 SCRIPT = (
     "import paddle.fluid as fluid\n# 训练\nfluid.layers.fc(x, 1)\n"
-    "fluid.layers.generate_proposals(x)\n"
+    "fluid.layers.similarity_focus(x)\n"
 )
-LACKING = "paddle.fluid.layers.generate_proposals"
+LACKING = "paddle.fluid.layers.similarity_focus"
 
 
 @pytest.fixture
@@ -33,13 +33,13 @@ def found(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "source",
     [
-        "import paddle.fluid; paddle.fluid.layers.generate_proposals(x)",
-        "from paddle import fluid as F; L = F.layers; f = L.generate_proposals",
-        "from feedline import Pipeline, fluid; fluid.layers.generate_proposals(Pipeline.range(1))",
-        "from paddle.fluid.layers import fc, generate_proposals as box",
-        "from paddle.fluid.layers import *; print(fc(generate_proposals()))",
-        "f = lambda x: L.generate_proposals(x).shape; import paddle.fluid.layers as L",
-        "import paddle.fluid as fluid; print(f'{fluid.layers.generate_proposals}')",
+        "import paddle.fluid; paddle.fluid.layers.similarity_focus(x)",
+        "from paddle import fluid as F; L = F.layers; f = L.similarity_focus",
+        "from feedline import Pipeline, fluid; fluid.layers.similarity_focus(Pipeline.range(1))",
+        "from paddle.fluid.layers import fc, similarity_focus as box",
+        "from paddle.fluid.layers import *; print(fc(similarity_focus()))",
+        "f = lambda x: L.similarity_focus(x).shape; import paddle.fluid.layers as L",
+        "import paddle.fluid as fluid; print(f'{fluid.layers.similarity_focus}')",
     ],
 )
 def test_aliases_are_followed(found, source):
@@ -59,11 +59,11 @@ def test_names_that_only_look_like_paddles_are_left_alone(found):
         class Net:
             def layers(self):
                 layers = []
-                layers.append("fluid.layers.generate_proposals")  # layers.generate_proposals
+                layers.append("fluid.layers.similarity_focus")  # layers.similarity_focus
                 return [layers.size for layers in self.layers.all], paddle.boat, helper()
 
             def box(self):
-                return layers.generate_proposals
+                return layers.similarity_focus
     """
     assert found(source) == [("16", LACKING)]
 
@@ -111,7 +111,7 @@ def test_source_is_read_as_python_reads_it(found, content):
         f"{SCRIPT}print 'fluid.in_a_string', 0777\n".encode(),
         f"{SCRIPT}name = '训练'\n".encode("gbk"),
         SCRIPT.encode("utf-16"),
-        b"from paddle.fluid import (io,\n layers)\nexec ''\nif layers.generate_proposals <> 1:\n",
+        b"from paddle.fluid import (io,\n layers)\nexec ''\nif layers.similarity_focus <> 1:\n",
     ],
     ids=["Python 2", "undeclared GBK", "UTF-16", "continued import"],
 )
@@ -124,7 +124,7 @@ def test_a_notebook_is_checked_across_its_cells(found):
     cells = [
         {"cell_type": "code", "source": ["!ls\n", "import paddle.fluid as fluid"]},
         {"cell_type": "markdown", "source": ["fluid.prose"]},
-        {"cell_type": "code", "source": "%time 1\nfluid.layers.generate_proposals()"},
+        {"cell_type": "code", "source": "%time 1\nfluid.layers.similarity_focus()"},
     ]
     assert found(json.dumps({"cells": cells}), "train.ipynb") == [(" cell 3, line 2", LACKING)]
 
@@ -145,10 +145,10 @@ def test_a_models_ops_are_listed_with_the_lines_that_made_them(found):
     stack = ['File "lib/paddle/fluid/layers/nn.py", line 9, in f', 'File "net.py", line 4, in g']
     made_at = operators.encode_attribute("op_callstack", "strings", stack)
     ops = [
-        operators.encode(name, {}, {}, [made_at]) for name in ("feed", "relu", "generate_proposals")
+        operators.encode(name, {}, {}, [made_at]) for name in ("feed", "relu", "similarity_focus")
     ]
     content = schema.message("ProgramDesc", blocks=[{"ops": ops}]).SerializeToString()
-    assert found(content, "any_name") == [(" op 3", "op generate_proposals")]
+    assert found(content, "any_name") == [(" op 3", "op similarity_focus")]
     assert str(*check_file(Path("any_name"))).endswith("(made at net.py:4)")
     assert found(content[:-3], "__model__") == [("__model__", "damaged model")]
 

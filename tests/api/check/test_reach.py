@@ -10,7 +10,7 @@ from feedline.check import check, check_file
 from feedline.check.finding import Effect
 
 IMPORTS = "import sys, paddle.fluid as fluid\n"
-BAD = "fluid.layers.generate_proposals()"
+BAD = "fluid.layers.similarity_focus()"
 
 
 @pytest.fixture

@@ -86,9 +86,12 @@ def test_a_module_has_what_it_lists_and_names_what_it_lacks(name):
         _ = module.no_such_name
 
 
-def test_a_family_that_is_left_out_says_so():
-    with pytest.raises(NotImplementedError, match="two-stage detection layers are out of scope"):
-        _ = fluid.layers.generate_proposals
+def test_a_family_that_is_left_out_says_so_only_when_called():
+    """PaddleDetection looks up every layer like this, whichever detector it trains."""
+    named = fluid.layers.detection.generate_proposals
+    layer = getattr(importlib.import_module(named.__module__), named.__name__)
+    with pytest.raises(NotImplementedError, match="two-stage detection is out of scope"):
+        layer()
 
 
 def test_version_checks_see_the_last_release_of_fluid():

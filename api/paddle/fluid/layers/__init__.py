@@ -1,19 +1,16 @@
 """`fluid.layers`: every name of its submodules, `utils` apart."""
 
-import functools
 import sys
 import types
 
 from feedline.paddle.fluid._exports import exported
-from feedline.paddle.fluid.layers._scope import SOURCES, missing_layer
+from feedline.paddle.fluid.layers._scope import SOURCES
 
 _PARTS = """
     control_flow detection io learning_rate_scheduler loss metric_op nn ops rnn sequence_lod tensor
 """
 
-__getattr__, __dir__ = exported(
-    __name__, SOURCES, _PARTS.split(), functools.partial(missing_layer, __name__)
-)
+__getattr__, __dir__ = exported(__name__, SOURCES, _PARTS.split())
 
 
 class _Layers(types.ModuleType):
