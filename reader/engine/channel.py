@@ -2,11 +2,12 @@
 
 import math
 import operator
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from types import TracebackType
 from typing import Generic, TypeVar
 
@@ -39,10 +40,13 @@ def check_capacity(capacity: int, name: str = "capacity") -> int:
 class Channel(Generic[T]):
     """A bounded queue that carries its own end, or an error, behind the last item.
 
-    Waking a thread costs more than a small batch does, so `put` and `get` take no lock unless
-    the other side has asked to be woken. A sleeper first asks and then checks, and its peer first
+    Waking a thread costs more than a small batch does, so `put` and `get` wake nobody unless
+    the other side has asked for that. A sleeper first asks and then checks, and its peer first
     acts and then looks for a request, so no wake-up is lost. Any number of threads may put and
     get, but each producer beyond the first may overshoot the capacity by one item.
+
+    Each sleeper waits on a queue of its own. A threading.Condition is written in Python, and a
+    Ctrl-C in the middle of it leaves its lock held, or releases it twice.
     """
 
     def __init__(self, capacity: int) -> None:
@@ -53,7 +57,8 @@ class Channel(Generic[T]):
         self.consumer_waited = 0.0  # seconds
         self.producer_waited = 0.0
         self._items: deque[T] = deque()
-        self._changed = threading.Condition()
+        self._closing = threading.RLock()
+        self._sleepers: set[SimpleQueue[None]] = set()
         self._wake_on_put = False
         self._wake_at_size = _NOBODY
         self._failure: tuple[BaseException, TracebackType | None] | None = None
@@ -102,23 +107,22 @@ class Channel(Generic[T]):
 
     def close(self, error: BaseException | None = None) -> None:
         """Accept no more items. Those queued can still be had, and `error` comes after them."""
-        with self._changed:
+        with self._closing:
             if not self.closed:
                 self._failure = None if error is None else (error, error.__traceback__)
                 self.closed = True
-            self._wake()
+        self._wake()
 
     def cancel(self) -> None:
         """Close the channel and drop what it holds."""
         self.cancelled = self.closed = True
         self._failure = None
         self._items.clear()
-        if not sys.is_finalizing():  # by then a frozen daemon thread may hold the lock for good
-            self._wake()
+        self._wake()
 
     def fail_now(self, error: BaseException) -> None:
         """In a forked child, where the lock may be held by a thread that is not there."""
-        self._changed = threading.Condition()
+        self._closing, self._sleepers = threading.RLock(), set()
         self._items.clear()
         self._failure, self.closed, self.total = (error, None), True, 0
 
@@ -134,27 +138,38 @@ class Channel(Generic[T]):
         return error.with_traceback(traceback)  # or it would grow with every raise
 
     def _wake(self) -> None:
-        with self._changed:
-            self._wake_on_put = False
-            self._wake_at_size = _NOBODY
-            self._changed.notify_all()
+        self._wake_on_put = False
+        self._wake_at_size = _NOBODY
+        for sleeper in self._sleepers.copy():
+            sleeper.put(None)
+            self._sleepers.discard(sleeper)
+
+    def _sleep(self, is_over: Callable[[], object], seconds: float | None) -> None:
+        """Until woken, unless `is_over`, which first asks for that, holds already."""
+        sleeper: SimpleQueue[None] = SimpleQueue()
+        try:
+            self._sleepers.add(sleeper)
+            if not is_over():
+                with suppress(Empty):
+                    sleeper.get(timeout=seconds)
+        finally:
+            self._sleepers.discard(sleeper)
 
     def _wait_until(self, ready: Callable[[], object], timeout: float | None) -> None:
+        def is_over() -> object:
+            self._wake_on_put = True
+            return ready() or self.closed
+
         began = time.perf_counter()
         deadline = math.inf if timeout is None else began + timeout
         try:
-            with self._changed:
-                if self._wake_at_size != _NOBODY:  # a wait for several items may begin above it
-                    self._wake()
-                while True:
-                    self._wake_on_put = True
-                    if ready() or self.closed:
-                        return
-                    left = deadline - time.perf_counter()
-                    if left <= 0:
-                        raise Stalled(f"Nothing arrived within {timeout:g} s.")
-                    self._changed.wait(min(left, POLL_SECONDS))
-                    checkpoint()
+            self._wake()  # a wait for several items may begin above the size that a producer awaits
+            while not (ready() or self.closed):
+                left = deadline - time.perf_counter()
+                if left <= 0:
+                    raise Stalled(f"Nothing arrived within {timeout:g} s.")
+                self._sleep(is_over, min(left, POLL_SECONDS))
+                checkpoint()
         finally:
             self.consumer_waited += time.perf_counter() - began
 
@@ -163,16 +178,15 @@ class Channel(Generic[T]):
 
         If a whole nap frees no room the consumer is slow, and its very next `get` wakes us.
         """
+
+        def is_over() -> bool:
+            self._wake_at_size = max(self._wake_at_size, size)
+            return len(self._items) < self.capacity or self.closed
+
         began = time.perf_counter()
         size = 0 if self.capacity >= _DEEP else self.capacity // 2
         nap: float | None = _NAP_SECONDS
-        with self._changed:
-            while True:
-                self._wake_at_size = max(self._wake_at_size, size)
-                if len(self._items) < self.capacity or self.closed:
-                    break
-                self._changed.wait(nap)
-                size, nap = self.capacity - 1, None
-                if len(self._items) < self.capacity:
-                    break
+        while len(self._items) >= self.capacity and not self.closed:
+            self._sleep(is_over, nap)
+            size, nap = self.capacity - 1, None
         self.producer_waited += time.perf_counter() - began

@@ -1,3 +1,4 @@
+import itertools
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -5,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from feedline.reader.engine import channel as channel_module
-from feedline.reader.engine.channel import Channel
+from feedline.reader.engine.channel import Channel, Stalled
 from feedline.reader.engine.errors import EOFException
 from tests.leaks import eventually
 
@@ -121,3 +122,25 @@ def test_cancelling_drops_items_and_error():
 def test_capacity_is_checked(capacity, error):
     with pytest.raises(error, match="capacity must be"):
         Channel(capacity)
+
+
+def test_ctrl_c_at_any_point_of_a_wait_leaves_the_channel_working():
+    def interrupt(frame, event, argument):
+        if event in ("call", "c_return") and next(countdown) == 0:
+            raise KeyboardInterrupt
+
+    for point in itertools.count():
+        channel, countdown = Channel(2), itertools.count(point, -1)
+        with pytest.raises((KeyboardInterrupt, Stalled)) as caught:
+            try:
+                sys.setprofile(interrupt)
+                channel.wait_for_total(1, timeout=0.01)
+            finally:
+                sys.setprofile(None)
+        producer = threading.Thread(target=channel.close, daemon=True)
+        producer.start()
+        producer.join(20)
+        assert not producer.is_alive()
+        if caught.type is Stalled:
+            break
+    assert point > 5
