@@ -77,12 +77,19 @@ def _whole(array: Any) -> Any:
 
 
 def _lists(array: Any, size: int | None) -> NDArray[Any]:
-    flat = to_numpy(array.flatten())
+    flat = to_numpy(_flattened(array))
     if size is not None and not (array.null_count or flat.dtype.hasobject):
         return flat.reshape(len(array), size, *flat.shape[1:])
     ends = accumulate(array.value_lengths().fill_null(0).to_pylist(), initial=0)
     part: Any = list if flat.dtype.hasobject else np.ndarray.copy
     return _with_gaps((part(flat[start:end]) for start, end in pairwise(ends)), array)
+
+
+def _flattened(array: Any) -> Any:
+    if array.null_count or not hasattr(array, "offsets"):
+        return array.flatten()
+    start, stop = array.offsets[0].as_py(), array.offsets[-1].as_py()
+    return array.values.slice(start, stop - start)  # flatten() goes through a compute kernel
 
 
 def _with_gaps(values: Iterable[Any], array: Any) -> NDArray[Any]:
