@@ -94,6 +94,7 @@ EXAMPLES = {
     "sometimes_written": _sometimes_written,
     "while": _while,
     "arrays": _arrays,
+    "increment": lambda x: L.square(L.increment(x(1), in_place=False)),
     "if_else": lambda x: _if_else(x, lambda x: x(5, 2)),
     "if_else_on_sequences": lambda x: _if_else(x, lambda x: x.sequences(2)),
     "static_rnn": _static_rnn,
