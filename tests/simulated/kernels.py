@@ -58,9 +58,10 @@ def compile_to(target, source, *options):
     """Other processes may be doing the same, so the file appears whole."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        built = Path(folder, "built")
-        command = [COMPILER, *options, "-std=c++17", "-w", "-fPIC", "-o", built, "-"]
-        subprocess.run(command, input=source, text=True, check=True)
+        built, code = Path(folder, "built"), Path(folder, "code")
+        code.write_text(source)  # g++ precompiles no header from a pipe
+        command = [COMPILER, *options, "-std=c++17", "-w", "-fPIC", "-o", built, code]
+        subprocess.run(command, check=True)
         built.replace(target)
 
 
