@@ -87,9 +87,9 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
         carried, gates = time.carry(cells, c0), xp.empty(x.shape, x.dtype)
         biases, peeps = blocks(weights.bias[: 4 * size], 4), blocks(weights.bias[4 * size :], 3)
         for now, earlier, live in time.steps():
-            terms = zip(
-                blocks(hidden[earlier] @ weights.recurrent, 4), blocks(x, 4), biases, strict=True
-            )
+            # The product hides the wait for these rows' memory, which the gates then take over.
+            xp.matmul(hidden[earlier], weights.recurrent, out=gates[now])
+            terms = zip(blocks(gates[now], 4), blocks(x, 4), biases, strict=True)
             new, admit, keep, show = (a + time.step_of(b, now) + bias for a, b, bias in terms)
             old = carried[live]
             new = SQUASHES[self.candidate_activation].of(xp, new)
@@ -135,7 +135,8 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
             dold = self._peeping(self._peeping(dcell * keep, dadmit, peeps[0]), dkeep, peeps[1])
             store([*blocks(dgates[now], 4), dcells[live]], dnew, dadmit, dkeep, dshow, dold)
             xp.matmul(dgates[now], back, out=dhidden[live])
-        dbias, dprojection = [dgates.sum(0)], None
+        dx = time.restored(dgates)
+        dbias, dprojection = [dx.sum(0)], None  # in the pass that writes dx
         if self.use_peepholes:
             seen = *[time.earlier(cells)] * 2, cells[: time.rows]
             dbias += [
@@ -145,7 +146,7 @@ class LSTM(Op, type="lstm", inputs="Input H0? C0? Weight Bias", outputs="Hidden 
             shown = blocks(gates, 4)[3] * squash.of(xp, cells[: time.rows])
             dprojection = shown.T @ dprojected
         dweights = Weights(time.earlier(hidden).T @ dgates, xp.concatenate(dbias), dprojection)
-        return time.restored(dgates), time.unranked(dhidden), time.unranked(dcells), dweights
+        return dx, time.unranked(dhidden), time.unranked(dcells), dweights
 
     def _peeping(self, total: Array, value: Array, peephole: Array) -> Array:
         return total + value * peephole if self.use_peepholes else total
