@@ -51,6 +51,18 @@ def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
 
 
 @export("layers.utils")
+def hold_mutable_vars(structure: Any) -> bool:
+    """Whether it is nested more than one deep."""
+    return any(map(is_sequence, structure))
+
+
+@export("layers.utils")
+def copy_mutable_vars(structure: Any) -> Any:
+    """The same leaves in new containers."""
+    return pack_sequence_as(structure, flatten(structure))
+
+
+@export("layers.utils")
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
     differ = f"{nest1!r} and {nest2!r} are not nested alike."
     if is_sequence(nest1) != is_sequence(nest2):

@@ -11,7 +11,16 @@ from feedline.paddle.dataset._files import locate, reading, tar_members
 from feedline.paddle.dataset._words import number_lines
 from feedline.unsupported import unsupported_names
 
-__all__ = ["corpus_reader", "fetch", "get_dict", "get_embedding", "reader_creator", "test"]
+__all__ = [
+    "corpus_reader",
+    "fetch",
+    "get_dict",
+    "get_embedding",
+    "load_dict",
+    "load_label_dict",
+    "reader_creator",
+    "test",
+]
 
 DATA_URL = "http://paddlemodels.bj.bcebos.com/conll05st/conll05st-tests.tar.gz"
 DATA_MD5 = "387719152ae52d60422c016e92a742fc"
@@ -40,10 +49,21 @@ _Reader = Callable[[], Iterator[tuple[list[int], ...]]]
 
 def get_dict() -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
     """Return the numbers of the words, of the predicates and of the labels."""
-    words, verbs, tags = map(_numbered, (WORDDICT_URL, VERBDICT_URL, TRGDICT_URL))
-    roles = dict.fromkeys(tag[2:] for tag in tags if tag.startswith(("B-", "I-")))
+    words, verbs, tags = map(_locate, (WORDDICT_URL, VERBDICT_URL, TRGDICT_URL))
+    return load_dict(words), load_dict(verbs), load_label_dict(tags)
+
+
+def load_dict(filename: str) -> dict[str, int]:
+    """Return the number of each line of a file."""
+    with reading(filename, UnicodeDecodeError):
+        return number_lines(Path(filename).read_bytes().splitlines())
+
+
+def load_label_dict(filename: str) -> dict[str, int]:
+    """Return numbers for the B- and I- labels of each role that a file names, and last for O."""
+    roles = dict.fromkeys(tag[2:] for tag in load_dict(filename) if tag.startswith(("B-", "I-")))
     labels = [*(f"{place}-{role}" for role in roles for place in "BI"), "O"]
-    return words, verbs, {label: number for number, label in enumerate(labels)}
+    return {label: number for number, label in enumerate(labels)}
 
 
 def get_embedding() -> str:
@@ -120,11 +140,6 @@ def fetch() -> None:
 def _locate(url: str) -> str:
     folder = "conll05" if os.environ.get("FEEDLINE_DATA") else "conll05st"  # Paddle's cache
     return locate(folder, url, _FILES[url], list(_FILES))
-
-
-def _numbered(url: str) -> dict[str, int]:
-    with reading(path := _locate(url), UnicodeDecodeError):
-        return number_lines(Path(path).read_bytes().splitlines())
 
 
 def _labels(column: Sequence[str]) -> Iterator[str]:

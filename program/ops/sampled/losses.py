@@ -90,7 +90,7 @@ class NCE(
             )
         if self.sampler not in (0, 1) and (self.sampler != 2 or None in rest[2:]):
             raise ValueError(f"sampler {self.sampler} is unknown, or lacks its tables")
-        return _per_sample(x, label, weight, -1)
+        return Spec(_per_sample(x, label, weight, -1).shape, x.dtype)
 
     def _drawn(self, ctx: Context, size: int, aliases: Array, shares: Array) -> Array:
         count = self.num_total_classes
@@ -117,6 +117,7 @@ class NCE(
         noise = xp.log(xp.ones_like(scores.values) * (chance * negatives)).astype(x.dtype)
         odds = (-_softplus(xp, -scores.values) - noise) * sign
         importance = 1 if importance is None else importance.reshape(rows, 1)
+        ctx.out_lod = ()
         ctx.saved = scores, _sigmoid(xp, odds) * sign * _sigmoid(xp, -scores.values) * importance
         return _softplus(xp, odds).sum(1, keepdims=True) * importance
 
@@ -196,17 +197,24 @@ class BPRLoss(Op, type="bpr_loss", inputs="X Label", outputs="Y"):
     """Bayesian personalised ranking: the mean loss of ranking the label above each other class."""
 
     def infer(self, x: Spec, label: Spec) -> Spec:
-        return _per_sample(x, label)
+        require_floats(x)
+        require_integers(label, "labels")
+        if len(x.shape) < 2 or not agree(label.shape, (*x.shape[:-1], 1)):
+            raise ValueError(
+                "needs an input of shape [N, ..., classes] and labels of shape [N, ..., 1], not "
+                f"{list(x.shape)} and {list(label.shape)}"
+            )
+        return x.like((*x.shape[:-1], 1))
 
     def compute(self, ctx: Context, x: Array, label: Array) -> Array:
-        others = label != ctx.xp.arange(x.shape[1])
-        ctx.saved = others, (leads := x - ctx.xp.take_along_axis(x, label, 1))
-        return (_softplus(ctx.xp, leads) * others).sum(1, keepdims=True) / (x.shape[1] - 1)
+        others = label != ctx.xp.arange(x.shape[-1])
+        ctx.saved = others, (leads := x - ctx.xp.take_along_axis(x, label, -1))
+        return (_softplus(ctx.xp, leads) * others).sum(-1, keepdims=True) / (x.shape[-1] - 1)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, label: Array) -> Array:
         others, leads = ctx.saved
-        dx = _sigmoid(ctx.xp, leads) * others * (dy / (x.shape[1] - 1))
-        return ctx.xp.where(others, dx, -dx.sum(1, keepdims=True))
+        dx = _sigmoid(ctx.xp, leads) * others * (dy / (x.shape[-1] - 1))
+        return ctx.xp.where(others, dx, -dx.sum(-1, keepdims=True))
 
     def index_range(self, x: Spec, label: Spec) -> IndexRange:
-        return IndexRange(1, x.shape[1])
+        return IndexRange(1, x.shape[-1])

@@ -129,6 +129,12 @@ def test_conll05_numbers_labels_in_the_order_of_their_file(data):
     assert conll05.get_dict()[2] == {"B-V": 0, "I-V": 1, "B-A0": 2, "I-A0": 3, "O": 4}
 
 
+def test_conll05_loads_dictionaries_of_ones_own(tmp_path):
+    (path := tmp_path / "tags").write_text("O\nI-A1\nB-A1\n")
+    assert conll05.load_dict(str(path)) == {"O": 0, "I-A1": 1, "B-A1": 2}
+    assert conll05.load_label_dict(str(path)) == {"B-A1": 0, "I-A1": 1, "O": 2}
+
+
 @pytest.mark.parametrize(
     ("props", "cause"),
     [("eat (V\n", "is no label"), ("eat (V*)\n- *\n", "is damaged"), ("run (V*)\n", "lack ..run")],

@@ -36,7 +36,15 @@ def twice(unit):
     return unit(normal(3, 4), unit(normal(3, 4), normal(3, 2)))
 
 
+def copied():
+    nest = [normal(1, 2), [normal(1, 2)]]
+    copy = L.utils.copy_mutable_vars(nest)
+    copy[1].append(normal(1, 3))
+    return flat(nest, [each for each in (copy, copy[1]) if L.utils.hold_mutable_vars(each)])
+
+
 LAYERS = {
+    "copied_states": copied,
     "gru_unit_twice": lambda: twice(BasicGRUUnit("unit", 2, activation=L.relu, **named())),
     "lstm_unit": lambda: BasicLSTMUnit("unit", 2, activation=L.relu, forget_bias=0.3)(normal(3, 4), normal(3, 2), normal(3, 2)),
     "gru_cell": lambda: flat(L.rnn(L.GRUCell(2), normal(3, 4, 3))),
