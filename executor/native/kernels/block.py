@@ -10,6 +10,7 @@ from feedline.executor.native.kernels.grid import (
     Axis,
     Span,
     ceil,
+    divisor,
     is_,
     locate,
     merged,
@@ -138,7 +139,7 @@ class Block:
             return lambda places: [corner + p.left for p in places], lambda k: k * axes[0].left
         offsets = f.local(np.int64, cuts.depth)
         run, first, last = axes[-1], *depth
-        for outer in f.range(first // run.size, ceil(last, run.size)):
+        for outer in f.range(first // divisor(run.size), ceil(last, divisor(run.size))):
             begun, base = outer * run.size, locate(outer, axes[:-1]).left
             for k in f.range(f.max(first, begun), f.min(last, begun + run.size)):
                 offsets[k - first] = base + (k - begun) * run.left

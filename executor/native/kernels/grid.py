@@ -62,10 +62,15 @@ def add_parts(out: View, parts: View) -> Instruction:
     return Map("copy", whole, (parts,)) if parts.shape[0] == 1 else Reduce("add", whole, (parts,))
 
 
+def divisor(size: Int) -> Int:
+    """The size of an axis, made safe to divide by. An empty one has only the index zero."""
+    return size.code.intrinsic("smax", size, 1) if isinstance(size, Value) else max(size, 1)
+
+
 def unravel(index: Int, sizes: Sequence[Int]) -> list[Int]:
     indices: list[Int] = []
     for size in sizes[:0:-1]:
-        outer = index // size
+        outer = index // divisor(size)
         indices.insert(0, index - outer * size)
         index = outer
     return [index, *indices]
@@ -85,7 +90,7 @@ def even_block(f: KernelBuilder, count: Int, most: int, unit: int = 1) -> Int:
 
 def claim(f: KernelBuilder, *cuts: tuple[Int, Int]) -> list[tuple[Int, Int]]:
     """Cut a box by (size, block) along each axis, and get the ranges of this chunk's piece."""
-    counts = [ceil(size, block) for size, block in cuts]
+    counts = [ceil(size, divisor(block)) for size, block in cuts]
     indices = unravel(f.chunks(math.prod(counts)), counts)
     return [
         (0, size) if is_(count, 1) else (at * block, f.min(at * block + block, size))

@@ -128,3 +128,12 @@ def test_an_empty_batch_gives_the_filters_a_gradient_of_zero(stride, groups):
     recording = recorder.finish(kernel(recorder, recorder.input(x, [0]), recorder.input(w)))
     y, dx, dw = recording.run([x[:0], w])
     assert (len(y), len(dx), dw.shape, dw.any()) == (0, 0, w.shape, False)
+
+
+def test_images_without_rows_or_columns_give_zeros():
+    kernel, x, w = both_ways(Conv2dTranspose(strides=(2, 2))), draw(2, 4, 9, 10), draw(4, 5, 3, 3)
+    recorder = Recorder(NativeHost())
+    recording = recorder.finish(kernel(recorder, recorder.input(x, [2, 3]), recorder.input(w)))
+    for empty, sides in ((x[:, :, :0], (1, 21)), (x[..., :0], (19, 1))):
+        y, dx, dw = recording.run([empty, w])
+        assert (y.shape[2:], dx.shape, y.any(), dw.any()) == (sides, empty.shape, False, False)
