@@ -73,6 +73,21 @@ def by_startup(model, scope, folder):
     model.exe.run(model.startup, scope=scope)
 
 
+def by_a_branch(model, scope, folder):
+    with fluid.program_guard(program := fluid.Program()):
+        out = program.global_block().adopt(model.program.global_block().var("out"))
+        with fluid.layers.Switch() as switch, switch.case(fluid.data("go", [1], "bool")):
+            fluid.layers.assign(out * 2, out)
+    model.exe.run(program, {"go": np.array([True])}, scope=scope)
+
+
+def by_an_average(model, scope, folder):
+    with fluid.program_guard(model.program.clone(), startup := fluid.Program()):
+        average = fluid.optimizer.ExponentialMovingAverage()
+    model.exe.run(startup, scope=scope)
+    model.exe.run(average.apply_program, scope=scope)
+
+
 def by_training(model, scope, folder):
     program, startup = model.program.clone(), fluid.Program()
     with fluid.program_guard(program, startup):
@@ -82,7 +97,9 @@ def by_training(model, scope, folder):
     model.exe.run(program, {"x": model.x[..., None, None]}, scope=scope)
 
 
-@pytest.mark.parametrize("change", [by_set, by_load, by_startup, by_training])
+@pytest.mark.parametrize(
+    "change", [by_set, by_load, by_startup, by_a_branch, by_an_average, by_training]
+)
 def test_a_changed_parameter_is_seen(change, preludes, tmp_path):
     model = Model()
     scope = model.new_scope()
