@@ -1,6 +1,7 @@
 """Runs every recorded program, and compares what it prints with the original system's answer."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -8,12 +9,7 @@ import pytest
 from tests.commands import FEEDLINE_RUN, ON_CUDA, run
 
 CASES = sorted(Path(__file__).parent.glob("cases/*/*.py"))
-# Those that report single layers are left out, since the op examples run each of them on CUDA.
-FLUID_CASES = [
-    case
-    for case in CASES
-    if "fluid.Executor" in (text := case.read_text()) and "report(" not in text
-]
+FLUID_CASES = [case for case in CASES if "fluid.Executor" in case.read_text()]
 
 
 def name(case):
@@ -49,4 +45,6 @@ def test_on_the_cpu(case, tmp_path):
 @pytest.mark.cuda
 @pytest.mark.parametrize("case", FLUID_CASES, ids=name)
 def test_on_cuda(case, tmp_path):
+    if case.parent.name == "layers" and os.environ.get("FEEDLINE_TEST_GPU") != "1":
+        pytest.skip("slow to simulate, and the op examples run the same ops there")
     check([*ON_CUDA, "--cpu-as-cuda"], case, tmp_path)
