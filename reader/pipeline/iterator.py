@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from feedline.reader.engine import forks
 from feedline.reader.pipeline import states
-from feedline.reader.pipeline.run import Items, Position, Run
+from feedline.reader.pipeline.run import Items, PassCounts, Position, Run
 from feedline.reader.pipeline.stage import Stage
 from feedline.reader.resumable import ResumableIterator
 from feedline.reader.telemetry import timeline
@@ -36,7 +36,7 @@ class PipelineIterator(ResumableIterator):
         self._items: Items | None = None
         self._error: Exception | None = None
         self._seeds = states.next_seeds(root)
-        self._count_pass()
+        self._count_pass(PassCounts())
 
     def __next__(self) -> Any:
         try:
@@ -49,14 +49,19 @@ class PipelineIterator(ResumableIterator):
 
     def get_state(self) -> dict[str, Any]:
         """The position after the last element that was returned, as plain JSON data."""
-        return states.save(self._signature, self._seeds, self._position)
+        nested = self._root.nested_passes
+        seeds = [
+            (*seed, max(key.passes - seed.pass_number, 0)) if key in nested else seed
+            for key, seed in self._seeds.items()
+        ]
+        return states.save(self._signature, seeds, self._position)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Go on from a state of the same pipeline. Its later passes follow on from there too."""
-        self._seeds, self._position = states.load(state, self._root, self._seeds)
+        self._seeds, read, self._position = states.load(state, self._root, self._seeds)
         self._items = self._error = None
         self.finished = False
-        self._count_pass()
+        self._count_pass(read)
 
     def stats(self) -> Stats:
         """Where the time of this pass has gone so far."""
@@ -73,10 +78,13 @@ class PipelineIterator(ResumableIterator):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _count_pass(self) -> None:
-        taken = self._root.all_passes()
+    def _count_pass(self, read: PassCounts) -> None:
+        """A nested pipeline counts its passes as it is read, unless that would be a race."""
+        races = any(stage.reads_ahead for stage in self._gauges)
+        taken = self._root.all_passes() if races else self._root.own_passes()
         for randomness, seed in self._seeds.items():
-            randomness.seed, randomness.passes = seed.value, seed.pass_number + taken[randomness]
+            count = max(taken[randomness], read[randomness])
+            randomness.seed, randomness.passes = seed.value, seed.pass_number + count
 
     def _open(self) -> Items:
         if self._error is not None:

@@ -71,6 +71,10 @@ class Stage(ABC):
         """Where the element before `position` came from, for an error message."""
         return None
 
+    @property
+    def reads_ahead(self) -> bool:
+        return False
+
     def set_epoch(self, epoch: int) -> None:
         if self.randomness:
             self.randomness.pinned = epoch

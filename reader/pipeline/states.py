@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline.reader.pipeline import positions
-from feedline.reader.pipeline.run import Position, Seed, Seeds
+from feedline.reader.pipeline.run import PassCounts, Position, Seed, Seeds
 from feedline.reader.pipeline.snapshots import Snapshot
 from feedline.reader.pipeline.stage import Stage
 
@@ -26,21 +26,21 @@ def next_seeds(root: Stage, nested: bool = True) -> Seeds:
     return {owner: owner.next_pass(taken[owner]) for owner in owners}
 
 
-def save(signature: str, seeds: Seeds, position: Position) -> dict[str, Any]:
-    numbers, position = _Copier(_too_large).copy([list(seeds.values()), position])
+def save(signature: str, seeds: list[Any], position: Position) -> dict[str, Any]:
+    numbers, position = _Copier(_too_large).copy([seeds, position])
     state = {"version": VERSION, "pipeline": signature, "seeds": numbers, "position": position}
     return {**state, "checksum": _checksum(numbers, position)}
 
 
-def load(state: Any, root: Stage, current: Seeds) -> tuple[Seeds, Position]:
-    """The seeds and position in a state of `root`. Anything else raises ValueError."""
+def load(state: Any, root: Stage, current: Seeds) -> tuple[Seeds, PassCounts, Position]:
+    """A state of `root`, with the nested passes that it has read. Else raises ValueError."""
     _check_origin(state, root.signature())
     numbers, position = _Copier(positions.damaged).copy([state["seeds"], state["position"]])
-    seeds = _seeds(numbers, root, current)
+    seeds, read = _seeds(numbers, root, current)
     root.validate(position)
     if "checksum" in state and not _equal(state["checksum"], _checksum(numbers, position)):
         raise positions.damaged("its seeds and position do not match its checksum")
-    return seeds, position
+    return seeds, read, position
 
 
 def _check_origin(state: Any, signature: str) -> None:
@@ -67,19 +67,21 @@ def check_signature(saved: str, signature: str) -> None:
         )
 
 
-def _seeds(numbers: Any, root: Stage, current: Seeds) -> Seeds:
+def _seeds(numbers: Any, root: Stage, current: Seeds) -> tuple[Seeds, PassCounts]:
     # Early states leave out the seeds of a pipeline inside from_generator().
     outer = next_seeds(root, nested=False)
     owners = outer if len(positions.fields(numbers)) == len(outer) else current
-    seeds = dict(current)
+    seeds, read = dict(current), PassCounts()
     for owner, pair in zip(owners, positions.fields(numbers, len(owners)), strict=True):
-        value, pass_number = positions.fields(pair, 2)
+        counts_passes = owner in root.nested_passes and len(positions.fields(pair)) == 3
+        value, pass_number, *passes = positions.fields(pair, 2 + counts_passes)
         fits = type(value) is int and (
             value == owner.seed if owner.seeded else 0 <= value < 1 << 64
         )
         positions.expect(fits, f"the seed {owner.seed}" if owner.seeded else "a seed", value)
         seeds[owner] = Seed(value, positions.number(pass_number))
-    return seeds
+        read[owner] = sum(map(positions.number, passes))
+    return seeds, read
 
 
 def _too_large(reason: str) -> ValueError:

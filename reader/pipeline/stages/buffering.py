@@ -24,6 +24,10 @@ class Prefetch(OneForOne):
         self._capacity, self._budget, self._timeout = capacity, budget, timeout
         self.columnar = parent.columnar
 
+    @property
+    def reads_ahead(self) -> bool:
+        return True
+
     def read(self, run: Run, start: Position) -> Items:
         return self._ahead(run, lambda: run.open(self.parent, start), self._capacity)
 

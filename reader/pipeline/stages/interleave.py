@@ -53,6 +53,10 @@ class Interleave(Stage):
         self._function, self._workers, self._ordered = function, workers, ordered
         self._cycle_length, self._block_length = cycle_length, block_length
 
+    @property
+    def reads_ahead(self) -> bool:
+        return bool(self._workers.count)
+
     def read(self, run: Run, start: Position) -> Items:
         start = start or (0, None, 0, 0, 0, [None] * self._cycle_length)
         inner_run = run.inner(self.randomness)

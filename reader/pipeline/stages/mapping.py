@@ -82,6 +82,10 @@ class Map(OneForOne):
         self.title, self.remedy = function.title, workers.remedy
         self._function, self._workers, self._timeout = function, workers, timeout
 
+    @property
+    def reads_ahead(self) -> bool:
+        return bool(self._workers.count)
+
     def read(self, run: Run, start: Position) -> Items:
         return (self._read_parallel if self._workers.count else self._read_inline)(run, start)
 

@@ -153,6 +153,8 @@ class Nested(Generated):
         counted = start is None or type(start) is int
         count, _, inner = (start or 0, None, None) if counted else positions.fields(start, 3)
         alone = run.alone().after(self._stage.own_passes())
+        for key in self._stage.own_passes():
+            key.passes = max(key.passes, alone.seeds[key].pass_number + 1)
         items = islice(alone.open(self._stage, inner), count if counted else 0, None)
         for count, (element, inner) in enumerate(items, count + 1):  # noqa: B020
             yield element, (count, self._recipe, inner)

@@ -142,4 +142,19 @@ def test_each_branch_takes_its_own_pass_of_a_nested_pipeline(join, taken):
         rest = resumed(join(Pipeline.from_generator(shuffled())), iterator.get_state())
         expected = np.concatenate([passes[first + each].T for each in taken])
         np.testing.assert_array_equal([*begun, *rest], expected)
+        np.testing.assert_array_equal([*begun, *iterator], expected)
     assert list(inner) == passes[2 * taken.size].tolist()
+
+
+@pytest.mark.parametrize("count", [0, 12, 15])
+def test_a_partly_read_loop_takes_only_the_passes_that_it_read(count):
+    def build():
+        return Pipeline.from_generator(shuffled()).repeat().take(15)
+
+    alone, first, second = shuffled(), build(), build()
+    passes = [x for _ in range(4) for x in alone]
+    iterator = iter(first)
+    begun = list(islice(iterator, count))
+    rest = list(resumed(second, iterator.get_state()))
+    assert begun + rest == begun + list(iterator) == passes[:15]
+    assert list(first) == list(second) == passes[20:35]

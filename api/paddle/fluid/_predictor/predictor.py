@@ -69,6 +69,7 @@ class AnalysisPredictor(NamesWhatItLacks):
         """A predictor for another thread, which shares this one's parameters."""
         other = copy.copy(self)
         other._scope = self._scope.new_scope()
+        other._model = self._model._replace(program=self._model.program.clone())  # own plans
         other._make_tensors()
         return other
 
