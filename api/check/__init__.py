@@ -53,8 +53,9 @@ def check(named: Sequence[Path], found: Sequence[Path]) -> tuple[list[Finding], 
     saved = [path for path in dict.fromkeys([*named, *found]) if _is_model(path)]
     findings = [each for path in saved for each in models.check_model(path, path.read_bytes())]
     read = functools.cache(sources.read_source)
+    first = next(iter([*named, *found]), Path())
     named, found = (
-        [plain(path) for path in paths if path not in saved] for paths in (named, found)
+        [plain(path, like=first) for path in paths if path not in saved] for paths in (named, found)
     )
     scripts = {path for path in named + found if _is_script(path, read(path))}
     runs = {

@@ -27,7 +27,7 @@ class Run:
 
     def __init__(self, script: Path, read: Callable[[Path], Source], whole: bool = False) -> None:
         self._read, self._search = read, SearchPath(script)
-        self._script = script = plain(script)
+        self._script = script = plain(script, like=script)
         self.outlines: dict[Path, Outline] = {}
         self._load(script)
         owners = {use.owner for use in self.outlines[script].uses if whole}
@@ -74,7 +74,7 @@ class Run:
 
     def _imported(self, use: Use, file: Path) -> list[Path]:
         found = self._find(use.names[0], file) if use.kind is Kind.IMPORT else None
-        return list(map(plain, found[0])) if found else []
+        return [plain(each, like=file) for each in found[0]] if found else []
 
     def _find(self, name: str, file: Path) -> tuple[list[Path], list[str]] | None:
         root = name.partition(".")[0]
@@ -93,7 +93,7 @@ class Run:
         files, rest = found
         if not (files and rest and hops) or "()" in name:
             return None
-        if (module := self.outlines.get(file := plain(files[-1]))) is None:
+        if (module := self.outlines.get(file := plain(files[-1], like=file))) is None:
             return None
         if (binding := module.bindings.get(rest[0])) is not None:
             names = binding.names if binding.certain else ()
@@ -132,7 +132,6 @@ class Run:
                     self._called_methods.add(name[2:])
 
 
-def plain(path: Path) -> Path:
-    """One spelling for each file, as short as the user would write it."""
-    whole = os.path.abspath(path)
-    return Path(min(whole, os.path.relpath(whole), key=len))
+def plain(path: Path, like: Path) -> Path:
+    """One spelling for each file: absolute or relative, as the user wrote `like`."""
+    return Path(os.path.abspath(path) if like.is_absolute() else os.path.relpath(path))
