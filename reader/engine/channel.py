@@ -45,8 +45,7 @@ class Channel(Generic[T]):
     acts and then looks for a request, so no wake-up is lost. Any number of threads may put and
     get, but each producer beyond the first may overshoot the capacity by one item.
 
-    Each sleeper waits on a queue of its own. A threading.Condition is written in Python, and a
-    Ctrl-C in the middle of it leaves its lock held, or releases it twice.
+    Each sleeper waits on a queue of its own, so that a Ctrl-C finds no lock to leave held.
     """
 
     def __init__(self, capacity: int) -> None:

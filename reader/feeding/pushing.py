@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline.reader.engine.epoch import Epoch
+from feedline.reader.engine.monitor import Monitor
 from feedline.reader.feeding.feed_reader import FeedReader
 from feedline.reader.feeding.slots import HostBatch, Slot
 
@@ -16,7 +17,7 @@ class PushableReader(FeedReader):
     def __init__(self, slots: Sequence[Slot], capacity: int, **options: Any) -> None:
         super().__init__(slots, capacity, **options)
         self.expects_pushes = False
-        self._opened = threading.Condition()
+        self._opened = Monitor()
 
     def push(self, fields: Sequence[Any]) -> bool:
         """Queue a copy of a batch once there is room. False if the epoch was ended instead."""

@@ -7,7 +7,6 @@ to put them back after a timeout, or to keep a floor under a shuffle.
 import contextlib
 import math
 import random
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from typing import Any
 
 from feedline.reader.engine.cancellation import POLL_SECONDS, checkpoint
 from feedline.reader.engine.channel import check_capacity
+from feedline.reader.engine.monitor import Monitor
 from feedline.reader.queues.components import Components, Element
 from feedline.reader.queues.errors import CancelledError, OutOfRangeError
 
@@ -47,7 +47,7 @@ class FIFOQueue:
         self._capacity = math.inf if capacity == -1 else check_capacity(capacity)
         self._floor = 0
         self._elements: Any = deque()
-        self._changed = threading.Condition()
+        self._changed = Monitor()
         self._producers: deque[object] = deque()  # the calls in progress, in order of arrival
         self._consumers: deque[object] = deque()
         self._closed = False

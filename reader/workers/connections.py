@@ -3,10 +3,10 @@
 import contextlib
 import select
 import socket
-import threading
 import time
 
 from feedline.reader.engine import forks
+from feedline.reader.engine.monitor import Monitor
 from feedline.reader.workers.child import SLOW_TO_START
 from feedline.reader.workers.process import Worker, stop
 
@@ -24,8 +24,7 @@ class Connections:
         self.answers: dict[int, list[memoryview]] = {}
         self.closed = False
         self.slow_to_start = False  # a worker has imported a library that takes seconds
-        self.lock = threading.RLock()
-        self._served = threading.Condition(self.lock)
+        self.lock = Monitor()
         self._polling = False
         forks.watch(self)
 
@@ -35,7 +34,7 @@ class Connections:
         One thread polls at a time, since it may read another's answer. The others wait for it.
         """
         if self._polling:
-            self._served.wait(seconds)
+            self.lock.wait(seconds)
             return
         poller, polled = select.poll(), {}
         for worker in self.workers:
@@ -52,7 +51,7 @@ class Connections:
                 self.lock.acquire()
             finally:
                 self._polling = False
-            self._served.notify_all()
+            self.lock.notify_all()
         if self.closed:
             return
         try:
@@ -102,7 +101,7 @@ class Connections:
 
     def _after_fork(self) -> None:
         """The child must not hold the lifelines, or workers would outlive their parent."""
-        self.lock = threading.RLock()
+        self.lock = Monitor()
         self.closed = True
         for worker in self.workers:
             worker.release()

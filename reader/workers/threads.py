@@ -2,13 +2,13 @@
 
 import itertools
 import sys
-import threading
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from feedline.reader.engine.cancellation import checkpoint
 from feedline.reader.engine.channel import Channel
 from feedline.reader.engine.epoch import Epoch
+from feedline.reader.engine.monitor import Monitor
 from feedline.reader.workers.base import Pool
 
 
@@ -24,7 +24,7 @@ class ThreadPool(Pool):
         self._tickets = itertools.count()
         self._tasks: Channel[tuple[int, tuple[Any, ...]]] = Channel(sys.maxsize)
         self._answers: dict[int, tuple[Any, Exception | None]] = {}
-        self._finished = threading.Condition()
+        self._finished = Monitor()
         self._waiting = False
         self._workers = [Epoch(self._serve, 1, name) for _ in range(workers)]
 
@@ -85,4 +85,4 @@ class ThreadPool(Pool):
                 self._answers[ticket] = None, error
             if self._waiting:
                 with self._finished:
-                    self._finished.notify()
+                    self._finished.notify_all()
