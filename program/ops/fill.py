@@ -16,6 +16,19 @@ def require_known(shape: Sequence[int]) -> None:
         raise ValueError(f"every size must be known, but the shape is {list(shape)}")
 
 
+def declared_shape(shape: Sequence[int], tensor: Spec | None, tensors: Sequence[Spec]) -> Shape:
+    """Only sizes that tensors will give may be unknown."""
+    if tensor is None and not tensors:
+        require_known(shape)
+    return tuple(known_sizes(shape, tensor))
+
+
+def with_size_of(like: Shape, like_axis: int, shape: Sequence[int], axis: int) -> Shape:
+    sizes = list(shape)
+    sizes[normal_axis(axis, len(sizes))] = like[normal_axis(like_axis, len(like))]
+    return tuple(sizes)
+
+
 class Source(Op, inputs=""):
     shape: Sequence[int] = ()
     dtype: int = VarType.FP32
@@ -50,9 +63,7 @@ class FillConstant(
     shape: Sequence[Int64] = ()
 
     def infer(self, tensor: Spec | None, tensors: Sequence[Spec], value: Spec | None) -> Spec:
-        if tensor is None and not tensors:
-            require_known(self.shape)
-        return Spec(tuple(known_sizes(self.shape, tensor)), numpy_dtype(self.dtype))
+        return Spec(declared_shape(self.shape, tensor, tensors), numpy_dtype(self.dtype))
 
     def compute(self, ctx: Context, tensor: Array, tensors: Sequence[Array], value: Array) -> Array:
         return self.filled(ctx, actual_sizes(ctx, self.shape, tensor, tensors), value)
@@ -65,10 +76,7 @@ class FillBatch(Filled, type="fill_constant_batch_size_like", inputs="Input"):
     output_dim_idx: int = 0
 
     def _shape(self, like: Shape) -> Shape:
-        shape = list(self.shape)
-        size = like[normal_axis(self.input_dim_idx, len(like))]
-        shape[normal_axis(self.output_dim_idx, len(shape))] = size
-        return tuple(shape)
+        return with_size_of(like, self.input_dim_idx, self.shape, self.output_dim_idx)
 
     def infer(self, x: Spec) -> Spec:
         return Spec(self._shape(x.shape), numpy_dtype(self.dtype))

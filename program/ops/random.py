@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from feedline.program.dtypes import VarType, numpy_dtype
-from feedline.program.ops.base import Array, Context, Int64, Op, Shape, Spec, normal_axis
+from feedline.program.ops.base import Array, Context, Int64, Op, Shape, Spec
 from feedline.program.ops.draws import normal, uniform
-from feedline.program.ops.fill import require_known
-from feedline.program.ops.sizes import actual_sizes, known_sizes
+from feedline.program.ops.fill import declared_shape, with_size_of
+from feedline.program.ops.sizes import actual_sizes
 
 
 class Random(Op, inputs="ShapeTensor? ShapeTensorList*?"):
@@ -21,9 +21,7 @@ class Random(Op, inputs="ShapeTensor? ShapeTensorList*?"):
     seed: int = 0
 
     def infer(self, tensor: Spec | None, tensors: Sequence[Spec] = ()) -> Spec:
-        if tensor is None and not tensors:
-            require_known(self.shape)
-        return Spec(tuple(known_sizes(self.shape, tensor)), numpy_dtype(self.dtype))
+        return Spec(declared_shape(self.shape, tensor, tensors), numpy_dtype(self.dtype))
 
     def shape_for(self, ctx: Context, *inputs: Any) -> Shape:
         return tuple(actual_sizes(ctx, self.shape, *inputs))
@@ -71,10 +69,7 @@ class BatchRandom(Random, inputs="Input"):
     output_dim_idx: int = 0
 
     def _like(self, like: Shape) -> Shape:
-        shape = list(self.shape)
-        size = like[normal_axis(self.input_dim_idx, len(like))]
-        shape[normal_axis(self.output_dim_idx, len(shape))] = size
-        return tuple(shape)
+        return with_size_of(like, self.input_dim_idx, self.shape, self.output_dim_idx)
 
     def infer(self, x: Any, *_: Any) -> Spec:
         return Spec(self._like(x.shape), numpy_dtype(self.dtype))

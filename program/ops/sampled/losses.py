@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from feedline.program.ops.activations import sigmoid, softplus
 from feedline.program.ops.base import (
     Array,
     Context,
@@ -20,14 +21,6 @@ from feedline.program.ops.sampled.twister import seeded_pairs
 from feedline.program.ops.sparse import SparseRows, sum_rows
 
 SAMPLERS = "uniform", "log_uniform", "custom_dist"
-
-
-def _sigmoid(xp: Any, x: Array) -> Array:
-    return 1 / (1 + xp.exp(-x))
-
-
-def _softplus(xp: Any, x: Array) -> Array:
-    return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
 
 
 def _per_sample(x: Spec, label: Spec, weight: Spec | None = None, labels: int = 1) -> Spec:
@@ -115,11 +108,11 @@ class NCE(
         sign[:true] = -1
         # The log-odds that a class is the model's and not the noise's, negated for the labels.
         noise = xp.log(xp.ones_like(scores.values) * (chance * negatives)).astype(x.dtype)
-        odds = (-_softplus(xp, -scores.values) - noise) * sign
+        odds = (-softplus(ctx, -scores.values) - noise) * sign
         importance = 1 if importance is None else importance.reshape(rows, 1)
         ctx.out_lod = ()
-        ctx.saved = scores, _sigmoid(xp, odds) * sign * _sigmoid(xp, -scores.values) * importance
-        return _softplus(xp, odds).sum(1, keepdims=True) * importance
+        ctx.saved = scores, sigmoid(ctx, odds) * sign * sigmoid(ctx, -scores.values) * importance
+        return softplus(ctx, odds).sum(1, keepdims=True) * importance
 
     def grad(self, ctx: Context, dy: Array, *_: Array) -> Any:
         scores, slopes = ctx.saved
@@ -179,8 +172,8 @@ class HierarchicalSigmoid(
             used = xp.cumsum((nodes < 0).astype("int32"), 1) == 0
         scores = _Scores(x, weight, bias, nodes * used)
         logits, right = xp.clip(scores.values, -40, 40) * used, (turns != 0).astype(x.dtype)
-        ctx.saved = scores, (_sigmoid(xp, logits) - right) * used
-        return (_softplus(xp, logits) - logits * right).sum(1, keepdims=True)
+        ctx.saved = scores, (sigmoid(ctx, logits) - right) * used
+        return (softplus(ctx, logits) - logits * right).sum(1, keepdims=True)
 
     def grad(self, ctx: Context, dy: Array, *_: Array) -> Any:
         scores, slopes = ctx.saved
@@ -209,11 +202,11 @@ class BPRLoss(Op, type="bpr_loss", inputs="X Label", outputs="Y"):
     def compute(self, ctx: Context, x: Array, label: Array) -> Array:
         others = label != ctx.xp.arange(x.shape[-1])
         ctx.saved = others, (leads := x - ctx.xp.take_along_axis(x, label, -1))
-        return (_softplus(ctx.xp, leads) * others).sum(-1, keepdims=True) / (x.shape[-1] - 1)
+        return (softplus(ctx, leads) * others).sum(-1, keepdims=True) / (x.shape[-1] - 1)
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, label: Array) -> Array:
         others, leads = ctx.saved
-        dx = _sigmoid(ctx.xp, leads) * others * (dy / (x.shape[-1] - 1))
+        dx = sigmoid(ctx, leads) * others * (dy / (x.shape[-1] - 1))
         return ctx.xp.where(others, dx, -dx.sum(-1, keepdims=True))
 
     def index_range(self, x: Spec, label: Spec) -> IndexRange:
