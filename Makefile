@@ -8,12 +8,12 @@ BIN := $(VENV)/bin
 CUPY := $(if $(filter Linux,$(shell uname -s)),cuda$(CUDA),images)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: mnist test lint types test-cupy test-cupy-quick test-gpu test-lowest test-trainers bench bench-micro bench-gpu soak setup
+.PHONY: mnist test lint types test-cupy test-cupy-quick test-gpu test-lowest test-trainers bench bench-micro bench-gpu soak bytecode setup
 
 mnist: $(VENV)/.base
 	$(BIN)/python examples/mnist/train.py $(ARGS)
 
-test: lint types
+test: lint types bytecode
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
 
 lint: setup
@@ -51,9 +51,7 @@ test-gpu: setup
 	$(BIN)/python -c "from feedline import fluid; fluid.Executor(fluid.CUDAPlace(0))"
 	FEEDLINE_TEST_GPU=1 $(BIN)/pytest -m cuda $(ARGS)
 
-# Imports are timed from bytecode, as pip installs it.
-bench: $(VENV)/.bench
-	$(BIN)/python -m compileall -q api reader program executor
+bench: $(VENV)/.bench bytecode
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 bench-micro: setup
@@ -64,6 +62,10 @@ bench-gpu: setup
 
 soak: setup
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+# As pip installs it. Under PYTHONDONTWRITEBYTECODE, every worker would compile the package anew.
+bytecode: | $(BIN)/python
+	$(BIN)/python -m compileall -q api reader program executor tests
 
 setup: $(VENV)/.test
 
