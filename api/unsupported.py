@@ -43,7 +43,6 @@ _LACKING = {
         fluid.layers.retinanet_detection_output fluid.layers.retinanet_target_assign
     """,
     "custom C++ ops are out of scope": "fluid.load_op_library sysconfig",
-    "train in float32": "fluid.contrib.mixed_precision",
     "": """
         common_ops_import dataset.mq2007 dataset.sentiment dataset.voc2012 dataset.wmt14
         fluid.DataFeedDesc fluid.annotations fluid.contrib.decoder fluid.contrib.extend_optimizer

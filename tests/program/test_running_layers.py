@@ -121,6 +121,22 @@ def test_gradient_compression_says_that_it_is_not_done():
     assert {op.type for op in updates} == {"momentum"}
 
 
+@pytest.mark.parametrize("in_two_calls", [False, True])
+def test_mixed_precision_trains_in_float32_and_says_so(in_two_calls):
+    amp = fluid.contrib.mixed_precision
+    weight = L.create_parameter([1], "float32", default_initializer=fluid.initializer.Constant(3))
+    loss, lists = L.mean(weight * weight), amp.AutoMixedPrecisionLists(custom_black_list=["mul"])
+    with pytest.warns(UserWarning, match="trains in float32"):
+        optimizer = amp.decorate(fluid.optimizer.SGD(0.25), lists, init_loss_scaling=8)
+    if in_two_calls:
+        optimizer.apply_gradients(optimizer.backward(loss))
+    else:
+        optimizer.minimize(loss)
+    exe, fetches = started(), [loss, optimizer.get_scaled_loss(), optimizer.get_loss_scaling()]
+    steps = [np.ravel(exe.run(fetch_list=fetches)).tolist() for _ in range(2)]
+    assert steps == [[9, 72, 8], [2.25, 18, 8]]
+
+
 def test_whole_numbers_are_drawn_from_their_range():
     draws = L.randint(-2, 3, [500], seed=1), L.randperm(20, seed=1), L.randn([2, 3])
     numbers, order, normal = fluid.Executor(fluid.CPUPlace()).run(fetch_list=list(draws))
