@@ -1,5 +1,6 @@
 """Losses that are a few lines of other layers."""
 
+from feedline.program import unique_name
 from feedline.program.exports import export
 from feedline.program.graph import Variable
 from feedline.program.layers import activations as fn
@@ -46,7 +47,7 @@ def smooth_l1(
     error = x - y if inside_weight is None else (x - y) * detached(assign(inside_weight))
     loss = _huber(error, 1 / sharpness) * sharpness
     loss = loss if outside_weight is None else loss * detached(assign(outside_weight))
-    return reduce_sum(flatten(loss), 1, keep_dim=True)
+    return reduce_sum(flatten(loss), 1, keep_dim=True, name=unique_name.generate("smooth_l1_loss"))
 
 
 @export("layers.loss")

@@ -133,6 +133,26 @@ def test_an_auc_that_does_not_slide_covers_all_steps(place):
     assert [counts.shape for counts in state] == [(1, 10)] * 4  # as Paddle saves them
 
 
+def test_an_auc_loads_as_paddle_saves_it_before_the_first_step(place):
+    scores, label = fluid.data("scores", [None, 1]), fluid.data("label", [None, 1], "int64")
+    _, recent, state = L.auc(scores, label, num_thresholds=9, slide_steps=0)
+    main, exe = fluid.default_main_program(), fluid.Executor(place)
+    exe.run(fluid.default_startup_program())
+    scored = {"scores": np.array([[0.2], [0.8]], "float32")}
+    exe.run(feed={**scored, "label": np.array([[1], [0]])})
+    with pytest.raises(fluid.core.EnforceNotMet, match=r"as int64\[11\]"):
+        fluid.set_program_state(main, {state[0].name: np.ones(11, "int64")})
+    fluid.set_program_state(main, {counts.name: np.zeros(11, "int64") for counts in state[:2]})
+    assert exe.run(feed={**scored, "label": np.array([[0], [1]])}, fetch_list=[recent]) == [1]
+
+
+def test_a_sum_of_ssd_losses_has_the_name_that_paddles_checkpoints_give_it():
+    found = fluid.data("boxes", [None, 3, 4]), fluid.data("scores", [None, 3, 2])
+    truth = fluid.data("truth", [None, 4], lod_level=1), fluid.data("ids", [None, 1], "int32", 1)
+    losses = L.ssd_loss(*found, *truth, fluid.data("priors", [3, 4]))
+    assert L.reduce_sum(losses).name == "reduce_sum_2.tmp_0"
+
+
 def test_seeded_draws_follow_the_recurrence_to_its_published_value():
     # The C++ standard gives the 10,000th value of minstd_rand from seed 1.
     assert SeededDraws(1).random(10_000)[-1] == np.float32(399268537 - 1) / 2**31

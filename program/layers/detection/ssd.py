@@ -123,7 +123,9 @@ def ssd_loss(
 
     eligible = (1 - positive) * (overlaps < neg_overlap)
     ranks = argsort(argsort(class_loss * eligible + eligible - 1, descending=True)[1])[1]
-    quota = floor(reduce_sum(positive, 1, keep_dim=True) * neg_pos_ratio)
+    # Named, so that a script's own sum keeps Paddle's number: checkpoints hold it by that name.
+    matched = reduce_sum(positive, 1, keep_dim=True, name=unique_name.generate("ssd_loss"))
+    quota = floor(matched * neg_pos_ratio)
     counted = detached(positive + eligible * (cast(ranks, quota.dtype) - quota < 0))
 
     targets = boxes.target_assign(boxes.box_coder(prior_box, prior_box_var, gt_box), matches)[0]

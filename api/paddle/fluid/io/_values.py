@@ -121,6 +121,7 @@ def restore(
 ) -> None:
     """Set all the variables, or none. Those that the scope lacks are made on `place`."""
     scope = scope or global_scope()
+    values = {var.name: _as_after_a_step(var, values[var.name]) for var in variables}
     for var in variables:
         _check_fit(var, values[var.name], scope)
         if place is None and scope.find_var(var.name) is None:
@@ -133,6 +134,15 @@ def restore(
         tensor = scope.find_var(var.name) or scope.var(var.name)
         tensor.store(as_numbers(array), place)
         tensor.set_lod(lod)
+
+
+def _as_after_a_step(var: Variable, value: Loaded) -> Loaded:
+    """Until their first step, Paddle has the counts of `auc(slide_steps=0)` flat and too long."""
+    array = value.record.array
+    is_unused = len(var.shape) == 2 and array.shape == (var.shape[1] + 1,) and not array.any()
+    if is_unused and "auc" in (op.type for op in var.block.ops if var.name in op.output_arg_names):
+        return value._replace(record=TensorRecord(array[None, 1:]))
+    return value
 
 
 def _fits(var: Variable, array: NDArray[Any]) -> bool:
