@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from feedline.program.ops.activations import sigmoid
 from feedline.program.ops.base import (
     Array,
     Context,
@@ -193,7 +194,7 @@ class SigmoidCrossEntropy(PerElement, type="sigmoid_cross_entropy_with_logits", 
         return (xp.maximum(x, 0) - x * label + xp.log1p(xp.exp(-xp.abs(x)))) * weight
 
     def grad(self, ctx: Context, dy: Array, y: Array, x: Array, label: Array) -> Array:
-        return dy * (1 / (1 + ctx.xp.exp(-x)) - label) * ctx.saved
+        return dy * (sigmoid(ctx, x) - label) * ctx.saved
 
 
 class LogLoss(PerElement, type="log_loss", inputs="Predicted Labels", outputs="Loss"):
