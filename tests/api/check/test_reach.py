@@ -86,15 +86,15 @@ def test_what_is_sound_is_not_reported(write, source):
 
 
 @pytest.mark.parametrize(
-    "folder", ["'../shared'", "os.path.join(os.path.dirname(__file__), '..', 'shared')"]
+    "folder", ["'../common'", "os.path.join(os.path.dirname(__file__), '..', 'common')"]
 )
 def test_imports_are_followed_out_of_the_folder(write, folder):
-    write("shared/models/__init__.py", "from .nets import *")
-    write("shared/models/nets.py", "def a(): BAD\ndef b(): BAD\nif __name__ == '__main__': b()")
+    write("common/models/__init__.py", "from .nets import *")
+    write("common/models/nets.py", "def a(): BAD\ndef b(): BAD\nif __name__ == '__main__': b()")
     script = write("x/train.py", f"import os\nsys.path.append({folder})\nimport models\nmodels.a()")
     assert [(finding.place, finding.effect) for finding in check_file(script)] == [
-        ("shared/models/nets.py:2", Effect.STOPS),
-        ("shared/models/nets.py:3", Effect.MAY_STOP),
+        ("common/models/nets.py:2", Effect.STOPS),
+        ("common/models/nets.py:3", Effect.MAY_STOP),
     ]
 
 
